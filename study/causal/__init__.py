@@ -1,0 +1,1 @@
+"""The causal generator: models, histories, their exact law and the oracles."""

@@ -1,0 +1,26 @@
+"""The `study` command."""
+
+import sys
+
+import typer
+
+from study.cli import evaluate, exchange, fit, serve, studies
+from study.errors import StudyError
+
+app = typer.Typer(
+    help="Separate what a temporal link predictor failed to learn from what nobody could have predicted.",
+    epilog="Example: study run --out results/paper",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for group in (studies, evaluate, serve, exchange, fit):
+    app.add_typer(group.commands)
+
+
+def main() -> None:
+    try:
+        app(prog_name="study")
+    except (StudyError, OSError) as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,5 @@
+"""Commands that rank links on a stream."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands for models that are trained elsewhere."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""The command that estimates influence from a file."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that keep and use a fitted predictor."""
+
+import typer
+
+commands = typer.Typer()

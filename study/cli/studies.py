@@ -1,0 +1,5 @@
+"""Commands that run studies and show their results."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,1 @@
+"""Per-edge estimators of causal influence, with their bounds and recovery scores."""

@@ -1,0 +1,62 @@
+"""What the evaluator asks of a predictor."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from study.arrays import Floats
+from study.progress import Progress, silent
+from study.streams.events import Events
+from study.streams.queries import Chunk, Queries
+
+
+@dataclass(frozen=True)
+class Training:
+    """Everything that a predictor may fit and choose on. The test events are not here.
+
+    Attributes:
+        events: the training events, then the validation events.
+        validation_start: the position of the first validation event.
+        validation: gives the validation queries in order, with the same candidates at every call.
+        threads: how many cores the predictor may use. Its scores must not depend on it.
+    """
+
+    events: Events
+    validation_start: int
+    validation: Callable[[], Iterator[Chunk]]
+    schedule: str
+    seed: int
+    threads: int = 1
+    progress: Progress = silent
+
+
+class Predictor(ABC):
+    """Fitted parameters, and a memory of the first events of one stream.
+
+    A chunk of queries crosses into compiled code once, which is why history is revealed by position and
+    not by a call per event. `study.prediction.plugins` adapts users' `fit`/`score`/`update` classes to this.
+    """
+
+    @abstractmethod
+    def fit(self, training: Training) -> None:
+        """Set the parameters. The memory may be left at any point of `training.events`."""
+
+    @abstractmethod
+    def replay(self, events: Events, queries: Queries) -> Floats:
+        """Score every candidate, higher for likelier, taking in `events[:visible[j]]` before query j.
+
+        `events` begins with the events that the memory holds. If the first query sees fewer than those,
+        or `events` has more nodes than before, the memory is rebuilt from the first event.
+        """
+
+    def parameters(self) -> dict[str, Any]:
+        """The settings and all that `fit` chose, as plain JSON values."""
+        return {}
+
+    def restore(self, parameters: dict[str, Any]) -> None:  # noqa: B027
+        """Take over `parameters()` of a fitted predictor, in place of `fit`."""
+
+    def contributions(self, events: Events, queries: Queries) -> dict[str, Floats]:
+        """Each feature's share of the scores that `replay` gives; the shares add up to them."""
+        return {"score": self.replay(events, queries)}

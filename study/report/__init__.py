@@ -1,0 +1,1 @@
+"""Summaries, figures and the report, made from the result tables alone."""

@@ -1,0 +1,1 @@
+"""Event streams: users' files, benchmarks, splits and negatives."""

@@ -1,0 +1,82 @@
+"""The event stream that every predictor reads."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from study.arrays import Codes, Floats, Ints
+
+
+class Split(NamedTuple):
+    """Where validation and test begin, as event positions."""
+
+    validation: int
+    test: int
+
+
+class Candidates(NamedTuple):
+    """Ragged lists of node codes: list j is `codes[offsets[j]:offsets[j + 1]]`."""
+
+    offsets: Ints
+    codes: Codes
+
+
+@dataclass(frozen=True)
+class Events:
+    """Events in time order, with nodes numbered from zero.
+
+    Attributes:
+        src, dst: node codes, shape (events,).
+        time: as exact as it was given: int64 (dates are nanoseconds since 1970) or float64.
+        ids: the user's id of each code.
+        pool: sorted codes that may be a destination, which is the predictors' vocabulary.
+        bipartite: whether an id has one code as a source and another as a destination.
+        dated: whether `time` came from dates.
+        reading: one line that says how the source was read.
+        official_split: a benchmark's own split, used in place of the time quantiles.
+        official_negatives: a benchmark's own negatives for "validation" and "test", one list per event.
+    """
+
+    src: Codes
+    dst: Codes
+    time: Ints | Floats
+    ids: pl.Series
+    pool: Codes
+    bipartite: bool = False
+    dated: bool = False
+    reading: str = ""
+    official_split: Split | None = None
+    official_negatives: dict[str, Candidates] | None = None
+
+    @classmethod
+    def from_codes(cls, src: np.ndarray, dst: np.ndarray, time: np.ndarray, nodes: int) -> "Events":
+        """Events, already in time order, whose ids are 0 to `nodes - 1` and may all be destinations."""
+        pool = np.arange(nodes, dtype=np.int32)
+        return cls(np.asarray(src, np.int32), np.asarray(dst, np.int32), time, pl.Series("id", pool), pool)
+
+    def __len__(self) -> int:
+        return len(self.src)
+
+    @property
+    def nodes(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def elapsed(self) -> Floats:
+        """Time since the first event. Subtracting first keeps the digits that a huge timestamp would lose."""
+        return (self.time - self.time[0]).astype(np.float64, copy=False)
+
+    def head(self, count: int) -> "Events":
+        """The first `count` events, with the same nodes and pool."""
+        src, dst, time = self.src[:count], self.dst[:count], self.time[:count]
+        return replace(self, src=src, dst=dst, time=time, official_split=None, official_negatives=None)
+
+    def to_frame(self) -> pl.DataFrame:
+        """Columns `src`, `dst` and `time`, in the user's own ids."""
+        time = pl.Series(self.time).cast(pl.Datetime("ns")) if self.dated else self.time
+        return pl.DataFrame(
+            {"src": self.ids.gather(self.src), "dst": self.ids.gather(self.dst), "time": time}
+        )

@@ -1,0 +1,1 @@
+"""Studies: from a design to stored rows, through Ray and into MLflow."""
