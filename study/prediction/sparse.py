@@ -1,0 +1,182 @@
+"""A sparse table of node pairs: one small hash table per row, all in one arena of flat arrays.
+
+A row can be probed for one key and walked for all of them. Outside compiled code::
+
+    table = new_table(nodes, blank=(-np.inf, 0.0))  # two values per key: a last time and a count
+    reserve(table, events.src[start:stop])  # before the kernel that inserts into these rows
+
+and inside it::
+
+    slot = insert(table, u, z)
+    table.values[slot, 1] += 1
+    slot = find(table, u, z)  # EMPTY if absent
+    for slot in range(*span(table, u)):
+        if table.keys[slot] != EMPTY: ...
+
+A slot number holds until the next `insert` into its row or the next `reserve`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from study.arrays import Codes, Floats, Ints
+from study.compiled import compiled
+
+EMPTY = -1
+_START, _CAPACITY, _SIZE, _PENDING = range(4)
+_END, _ABANDONED = range(2)
+
+# For kernels that allocate nothing. Counting references to a tuple's arrays would cost more than a probe.
+lean = compiled(_nrt=False)
+
+
+class Table(NamedTuple):
+    """A square table. Keep no view of `keys` or `values`: `reserve` resizes them in place.
+
+    Attributes:
+        rows: each row's first slot, capacity, number of keys, and a scratch count, shape (nodes, 4).
+        keys: the column that each slot holds, or EMPTY, shape (slots,).
+        values: shape (slots, width).
+        blank: the values of a new key, shape (width,).
+        usage: the end of the last row, and how many slots before it belong to no row.
+    """
+
+    rows: Ints
+    keys: Codes
+    values: Floats
+    blank: Floats
+    usage: Ints
+
+
+def new_table(nodes: int, blank: tuple[float, ...]) -> Table:
+    """An empty table whose keys each carry `len(blank)` values."""
+    rows, usage = np.zeros((nodes, 4), np.int64), np.zeros(2, np.int64)
+    return Table(rows, np.empty(0, np.int32), np.empty((0, len(blank))), np.array(blank, np.float64), usage)
+
+
+def reserve(table: Table, rows: Codes) -> None:
+    """Make room for one `insert` per entry of `rows`; negative entries are skipped.
+
+    The room assumes that every key is new, so reserve for up to about a million inserts at a time.
+    """
+    room = _room_needed(table, np.require(rows, np.int32, ["C", "W"]))
+    if table.usage[_END] + room <= len(table.keys):
+        return
+    if table.usage[_ABANDONED] > max(table.usage[_END] // 8, len(table.rows)):
+        _compact(table, np.argsort(table.rows[:, _START]))
+    if table.usage[_END] + room > len(table.keys):
+        slots = (table.usage[_END] + room) * 17 // 16
+        # The allocator remaps a large block's pages, so the old and new arena never exist side by side.
+        table.keys.resize(slots, refcheck=False)
+        table.values.resize((slots, len(table.blank)), refcheck=False)
+
+
+@lean
+def size(table: Table, row: int) -> int:
+    """How many keys the row holds."""
+    return table.rows[row, _SIZE]
+
+
+@lean
+def span(table: Table, row: int) -> tuple[int, int]:
+    """The row's first slot and the one after its last. Some slots between them are EMPTY."""
+    return table.rows[row, _START], table.rows[row, _START] + table.rows[row, _CAPACITY]
+
+
+@lean
+def find(table: Table, row: int, key: int) -> int:
+    """The key's slot, or EMPTY."""
+    if table.rows[row, _SIZE] == 0:
+        return EMPTY
+    slot = _probe(table.keys, table.rows[row, _START], table.rows[row, _CAPACITY], key)
+    return slot if table.keys[slot] == key else EMPTY
+
+
+@lean
+def insert(table: Table, row: int, key: int) -> int:
+    """The key's slot, which is made and filled with `blank` if the key is new."""
+    slot = find(table, row, key)
+    if slot != EMPTY:
+        return slot
+    if _overfull(table.rows[row, _SIZE] + 1, table.rows[row, _CAPACITY]):
+        _grow(table, row)
+    slot = _probe(table.keys, table.rows[row, _START], table.rows[row, _CAPACITY], key)
+    table.rows[row, _SIZE] += 1
+    table.keys[slot] = key
+    for column in range(len(table.blank)):
+        table.values[slot, column] = table.blank[column]
+    return slot
+
+
+@lean
+def _probe(keys: Codes, start: int, capacity: int, key: int) -> int:
+    """The slot that holds the key or would take it: Fibonacci hashing, then linear probing."""
+    slot = start + (((key * 0x9E3779B1) & 0xFFFFFFFF) * capacity >> 32)
+    while keys[slot] != key and keys[slot] != EMPTY:
+        slot = slot + 1 if slot + 1 < start + capacity else start
+    return slot
+
+
+@lean
+def _overfull(keys: int, capacity: int) -> bool:
+    return 6 * keys > 5 * capacity
+
+
+@lean
+def _larger(capacity: int) -> int:
+    # Growing by half keeps rows two thirds full on average.
+    return capacity + capacity // 2 + 2
+
+
+@lean
+def _move(table: Table, source: int, target: int) -> None:
+    table.keys[target] = table.keys[source]
+    for column in range(len(table.blank)):
+        table.values[target, column] = table.values[source, column]
+
+
+@lean
+def _grow(table: Table, row: int) -> None:
+    """Rehash the row into a larger block at the arena's end."""
+    start, capacity = table.usage[_END], _larger(table.rows[row, _CAPACITY])
+    if start + capacity > len(table.keys):
+        raise IndexError("an insert was not reserved")
+    for slot in range(start, start + capacity):
+        table.keys[slot] = EMPTY
+    for slot in range(*span(table, row)):
+        if table.keys[slot] != EMPTY:
+            _move(table, slot, _probe(table.keys, start, capacity, table.keys[slot]))
+    table.usage[_END] += capacity
+    table.usage[_ABANDONED] += table.rows[row, _CAPACITY]
+    table.rows[row, _START], table.rows[row, _CAPACITY] = start, capacity
+
+
+@lean
+def _room_needed(table: Table, rows: Codes) -> int:
+    for row in rows:
+        if row >= 0:
+            table.rows[row, _PENDING] += 1
+    room = 0
+    for row in rows:
+        if row >= 0 and table.rows[row, _PENDING] > 0:
+            keys = min(table.rows[row, _SIZE] + table.rows[row, _PENDING], len(table.rows))
+            capacity = table.rows[row, _CAPACITY]
+            while _overfull(keys, capacity):
+                capacity = _larger(capacity)
+                room += capacity
+            table.rows[row, _PENDING] = 0
+    return room
+
+
+@lean
+def _compact(table: Table, rows_by_start: Ints) -> None:
+    """Slide the rows down over the blocks that growing rows left behind."""
+    end = 0
+    for row in rows_by_start:
+        start, stop = span(table, row)
+        for offset in range(stop - start):
+            _move(table, start + offset, end + offset)
+        table.rows[row, _START] = end
+        end += stop - start
+    table.usage[_END], table.usage[_ABANDONED] = end, 0
