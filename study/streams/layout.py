@@ -1,0 +1,265 @@
+"""Which lines of a text file are data, and where their fields end."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import polars as pl
+from clevercsv import Sniffer
+
+from study.errors import StudyError
+from study.streams.names import KNOWN, plain
+
+LINE = "line"
+SAMPLE_ROWS = 5000
+_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
+_DATE = r"\d+[-/.]\w+[-/.]\d+"
+_VALUE = re.compile(rf"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?|{_DATE}.*|.*\b\d\d?,? (\w+,? )?\d{{4}}\b.*")
+_DATE_AND_CLOCK = re.compile(rf"(?<!\S)({_DATE} \d\d?:\d\d[^\s\"]*(?: [AP]M| UTC)?)(?!\S)")
+_PLAIN_COMMENT = r"(?:[#%]+|//)(?:[ \t].*)?"
+_ANY_COMMENT = r"(?:[#%]|//).*"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a text file is laid out.
+
+    Attributes:
+        comment: the pattern of a comment line.
+        spaced_dates: whether a space both separates fields and stands between a date and its clock.
+        first_line: the number of the first line below the title and the header.
+    """
+
+    name: str
+    separator: str
+    comment: str
+    spaced_dates: bool
+    first_line: int
+    header: list[str]
+    sample: list[pl.Series]
+    comments: list[str]
+
+    @property
+    def form(self) -> str:
+        return f"{_SEPARATORS[self.separator]}, {'header' if any(self.header) else 'no header'}"
+
+
+def find_layout(name: str, text: str) -> Layout:
+    """Decide the layout on the file's first lines."""
+    lines = text.split("\n")[: SAMPLE_ROWS + 100]
+    if re.match(r'\s*(\[\s*[\[{]|\{\s*"|<[?!a-zA-Z]\w*[ >]\s*[<\w]+[=>])', text):
+        raise StudyError(f"{name} is JSON or markup: load it into a data frame, or save it as CSV")
+    # Ids such as hashtags begin like comments. They show by filling the file or by also standing in mid-line.
+    unmarked = [line for line in lines if line.strip() and not re.match(rf"\s*{_ANY_COMMENT}", line)]
+    glued = sum(bool(re.match(r"[#%]\w", line)) for line in lines)
+    marked_ids = glued > len(unmarked) or any(re.search(r"[,;\t| ][#%]\w", line) for line in unmarked)
+    comment = _PLAIN_COMMENT if marked_ids else _ANY_COMMENT
+    remarks = {
+        number: line.strip() for number, line in enumerate(lines, 1) if re.fullmatch(rf"\s*{comment}", line)
+    }
+    body = [line for number, line in enumerate(lines, 1) if number not in remarks and line.strip(",;|\t ")]
+    if not body:
+        raise StudyError(f"{name} holds no data rows")
+    separator = _find_separator(name, body, konect=text.startswith("%"))
+    spaced_dates = separator == " " and any(_DATE_AND_CLOCK.search(line) for line in body)
+    layout = Layout(name, separator, comment, spaced_dates, 1, [], [], [])
+
+    rows = _split(layout, ["" if number in remarks else line for number, line in enumerate(lines, 1)])
+    width = Counter(len(row) for row in list(rows.values())[len(rows) // 2 :]).most_common(1)[0][0]
+    header_line, first_line = _find_start(name, rows, width)
+    data = [row for number, row in rows.items() if number >= first_line]
+    comments = [line for number, line in remarks.items() if number < first_line]
+    header = rows[header_line] if header_line else _commented_header(layout, comments, width)
+    if header and width > len(header):
+        header = _widen(name, header, data, first_line)
+    width = max(width, len(header))
+    columns = [[row[place] for row in data if len(row) > place and row[place]] for place in range(width)]
+    sample = [pl.Series(column, dtype=pl.String) for column in columns]
+    header = header or [""] * width
+    return replace(layout, first_line=first_line, header=header, sample=sample, comments=comments)
+
+
+def _find_separator(name: str, body: list[str], konect: bool) -> str:
+    # KONECT mixes tabs and spaces in one line.
+    if konect and not re.search(r"[^-+\d.eE\s]", "".join(body)):
+        return " "
+    # The later lines are past any title. A separator must leave the three fields that every row needs.
+    late = body[len(body) // 2 :][:50]
+    possible = [mark for mark in _SEPARATORS if 2 * sum(line.count(mark) >= 2 for line in late) > len(late)]
+    # Spaces also pad fields and stand inside names and dates, so they separate only where nothing else can.
+    possible = [mark for mark in possible if mark != " "] or possible
+    if len(possible) > 1:
+        dialect = Sniffer().sniff("\n".join(line[:1000] for line in late), delimiters=possible)
+        possible = [dialect.delimiter] if dialect and dialect.delimiter else []
+    if possible:
+        return possible[0]
+    if all(len(line.split()) >= 3 for line in late):
+        return " "
+    raise StudyError(
+        f"{name}: a row needs two ids and a time, separated by commas, semicolons, tabs, bars or spaces,"
+        f" and {late[0][:60]!r} has not"
+    )
+
+
+def _tidy(layout: Layout, text: str) -> str:
+    """The same lines with one separator between fields. Each search spares most files a slower substitution."""
+    if layout.separator == " ":
+        text = text.replace("\t", " ")
+        while "  " in text:
+            text = text.replace("  ", " ")
+        text = text.replace("\n ", "\n").removeprefix(" ")
+        return _DATE_AND_CLOCK.sub(r'"\1"', text) if layout.spaced_dates else text
+    if '"' in text and " " in text:
+        separator = re.escape(layout.separator)
+        return re.sub(rf'(?m)(^|{separator}) *("(?:[^"]|"")*") *(?={separator}|$)', r"\1\2", text)
+    return text
+
+
+def _split(layout: Layout, lines: list[str]) -> dict[int, list[str]]:
+    """The fields of each row that has any, without empty ones at its end, by the row's first line."""
+    reader = csv.reader(_tidy(layout, "\n".join(lines)).split("\n"), delimiter=layout.separator)
+    rows, number = {}, 1
+    try:
+        for fields in reader:
+            row = [field.strip() for field in fields]
+            while row and not row[-1]:
+                row.pop()
+            if row:
+                rows[number] = row
+            number = reader.line_num + 1
+    except csv.Error as error:
+        raise StudyError(
+            f"{layout.name}, line {number}: a quote is never closed: close or remove it"
+        ) from error
+    return rows
+
+
+def _find_start(name: str, rows: dict[int, list[str]], width: int) -> tuple[int | None, int]:
+    """The header's line, if there is one, and the first line that must be data."""
+    late = list(rows.values())[len(rows) // 2 :][:50]
+    counts = Counter(place for row in late for place, cell in enumerate(row) if _VALUE.fullmatch(cell))
+    valued = {place for place, count in counts.items() if 2 * count > len(late)}
+    header, start = None, None
+    for number, row in islice(rows.items(), 100):
+        values = {place for place, cell in enumerate(row) if _VALUE.fullmatch(cell)}
+        filled, known = sum(map(bool, row)), sum(plain(cell) in KNOWN for cell in row)
+        if _numbers_the_columns(row, late) and start is None:
+            rows[number], header = [""] * len(row), number
+        elif known >= 2 and filled >= 3 and not (valued and valued <= values):
+            return number, _next_row(name, rows, number)
+        elif filled >= 3 and values & valued and len(row) >= width:
+            return header, start or number
+        elif any(cell in row[:2] for other in late for cell in other[:2] if cell) or values >= {0, 1}:
+            start = start or number  # A broken row is no title: it is reported with its line.
+        elif filled >= 3 and len(row) >= width and start is None:
+            header = number
+    if header is not None and header == max(rows):
+        raise StudyError(f"{name} holds no data rows")
+    raise StudyError(f"{name} has no column of numbers or dates, so its rows have no time")
+
+
+def _next_row(name: str, rows: dict[int, list[str]], header: int) -> int:
+    """The first row below the header and any rule drawn under it."""
+    for number, row in rows.items():
+        if number > header and "".join(row).strip("-=:+"):
+            return number
+    raise StudyError(f"{name} holds no data rows")
+
+
+def _numbers_the_columns(row: list[str], late: list[list[str]]) -> bool:
+    """Whether this is pandas' header 0,1,2 and cannot be an event from 0 to 1 at time 2."""
+    numbers = row[1:] if row[0] == "" else row
+    counts_up = len(numbers) >= 3 and numbers == [str(place) for place in range(len(numbers))]
+    return counts_up and (
+        row[0] == "" or all(max(map(len, other)) >= 9 and "." not in other[-1][:8] for other in late)
+    )
+
+
+def _commented_header(layout: Layout, comments: list[str], width: int) -> list[str]:
+    """The names in a comment such as SNAP's `# SRC DST UNIXTS`."""
+    for comment in reversed(comments):
+        names = re.split(rf"\s*{re.escape(layout.separator)}\s*", comment.lstrip("#%/ \t"))
+        for row in (names, comment.lstrip("#%/").replace(",", " ").split()):
+            if len(row) == width and sum(plain(cell) in KNOWN for cell in row) >= 2:
+                return row
+    return []
+
+
+def _widen(name: str, header: list[str], data: list[list[str]], first_line: int) -> list[str]:
+    """Name the columns of rows that are longer than their header."""
+    extra = max(map(len, data)) - len(header)
+    if "feat" in plain(header[-1]):
+        return header + [""] * extra
+    if extra == 1 and len({row[0] for row in data}) == len(data) and data[0][0] == "1":
+        return ["", *header]  # R writes row numbers and no name for them.
+    raise StudyError(
+        f"{name}, line {first_line}: rows have more fields than the {len(header)} names of the header:"
+        " name every column, and quote values that hold the separator"
+    )
+
+
+def _without_comments(layout: Layout, text: str, first_line: int) -> str:
+    """Blank the comment lines, which keeps the numbers of the others."""
+    if not any(mark in text for mark in "#%/"):
+        return text
+    text = "\n" + text
+    numbered = layout.sample[0].str.contains(r"^[-+\d]").all()
+
+    def blank(match: re.Match[str]) -> str:
+        fields = match[0].split(layout.separator)
+        like_data = len(fields) == len(layout.header) and any(_VALUE.fullmatch(field) for field in fields)
+        if like_data and not numbered and re.match(r"\n[#%]\w", match[0]):
+            line = first_line + text.count("\n", 0, match.start())
+            raise StudyError(
+                f"{layout.name}, line {line}: {fields[0].strip()!r} may be an id or begin a comment:"
+                " put the id in double quotes, or a space after the comment's mark"
+            )
+        return "\n"
+
+    return re.sub(rf"(?m)\n[ \t]*{layout.comment}$", blank, text)[1:]
+
+
+def parse_block(layout: Layout, text: str, columns: list[int], first_line: int) -> tuple[pl.DataFrame, int]:
+    """The data rows of whole lines of text, as in `Table.read`, and the number of the line after them."""
+    text = _tidy(layout, _without_comments(layout, text, first_line))
+    width = len(layout.header)
+    names = [str(place) for place in range(width + 1)]
+    quoted = '"' in text
+    try:
+        block = (
+            pl.scan_csv(
+                text.encode(),
+                has_header=False,
+                separator=layout.separator,
+                schema=dict.fromkeys(names, pl.String),
+                truncate_ragged_lines=True,
+                missing_columns="insert",
+                extra_columns="ignore",
+                raise_if_empty=False,
+            )
+            .select(names if quoted else [names[column] for column in (*columns, width)])
+            .collect()
+        )
+    except pl.exceptions.ComputeError as error:
+        odd = (place for place, line in enumerate(text.split("\n")) if line.count('"') % 2)
+        line = first_line + next(odd, text.count("\n", 0, text.find('"')))
+        problem = "a stray double quote: put the whole field in quotes and double those inside it"
+        raise StudyError(f"{layout.name}, line {line}: {problem}") from error
+    block = block.with_row_index(LINE, offset=first_line)
+    next_line = first_line + len(block)
+    if quoted and text.count("\n") > len(block):
+        breaks = block.select(pl.sum_horizontal(pl.col(names).str.count_matches("\n"))).to_series()
+        block = block.with_columns(pl.col(LINE) + breaks.cum_sum() - breaks)
+        next_line += int(breaks.sum())
+    if block[names[width]].count():
+        long = block.filter(pl.col(names[width]).str.strip_chars() != "")
+        if len(long):
+            raise StudyError(
+                f"{layout.name}, line {long[LINE][0]}: more than the {width} fields of the other rows:"
+                " quote values that hold the separator"
+            )
+    if any(block[names[column]].has_nulls() for column in columns) or quoted:
+        block = block.filter(pl.any_horizontal(pl.exclude(LINE).str.strip_chars() != ""))
+    return block, next_line

@@ -1,0 +1,45 @@
+"""The ids and times of a table's chosen columns, in the table's own order."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from study.arrays import Codes, Floats, Ints
+from study.streams.columns import Column
+from study.streams.ids import IdColumns
+from study.streams.table import Table
+from study.streams.times import TimeColumn
+
+
+@dataclass
+class Rows:
+    """`first` and `second` are keys into `ids`. The lists have one entry for each column of times."""
+
+    first: Codes
+    second: Codes
+    ids: pl.Series
+    times: list[Ints | Floats]
+    dated: list[bool]
+    readings: list[str]
+
+
+def read_rows(table: Table, columns: list[Column]) -> Rows:
+    """Read two id columns and the time columns that follow them in `columns`."""
+    places = [column.place for column in columns]
+    id_columns = IdColumns(table.textual)
+    clocks = [TimeColumn(table.sample[column.place], column.date_format) for column in columns[2:]]
+    for lines, (first_cells, second_cells, *time_cells) in table.blocks(places):
+        for clock, cells in zip(clocks, time_cells, strict=True):
+            if (bad := clock.add(cells)) is not None:
+                raise table.error(lines[bad], clock.problem(cells[bad]))
+        id_columns.add(first_cells, second_cells)
+    times = [clock.finish(table.name) for clock in clocks]
+    first, second, ids = id_columns.finish()
+    if ids.has_nulls():
+        unusable = ids.is_null().to_numpy()
+        problem = (
+            "an id is missing, spans lines or was rounded to a form like 1.2E+17: correct or remove the row"
+        )
+        raise table.error_at(int(np.argmax(unusable[first] | unusable[second])), places, problem)
+    return Rows(first, second, ids, times, [clock.dated for clock in clocks], [c.reading for c in clocks])

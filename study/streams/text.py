@@ -1,0 +1,68 @@
+"""A file's bytes as blocks of whole lines of text."""
+
+import io
+import lzma
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from charset_normalizer import from_bytes
+from xopen import xopen
+
+from study.errors import StudyError
+
+BLOCK_CHARACTERS = 1 << 24
+MAX_LINE = 1 << 20
+_HEAD_BYTES = 1 << 18
+# Ids and digits are too little text to tell the many one-byte encodings apart.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        with xopen(path, "rb", threads=0) as stream:
+            yield stream
+    except UnicodeError as error:
+        raise StudyError(f"{path.name} is not in one text encoding throughout: save it as UTF-8") from error
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        raise StudyError(f"cannot read {path.name}: {error}") from error
+
+
+def first_bytes(path: Path) -> bytes:
+    """The start of the decompressed file, ending with a whole character."""
+    with _opened(path) as stream:
+        head = stream.read(_HEAD_BYTES) + stream.readline(MAX_LINE)
+        # In UTF-16 and UTF-32, zero bytes complete the line feed.
+        return head + stream.read(-len(head) % 4) if b"\0" in head else head
+
+
+def detect_encoding(path: Path) -> str:
+    head = first_bytes(path)
+    if not head:
+        raise StudyError(f"{path.name} is empty")
+    match = from_bytes(head, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False).best()
+    if match is None or "\0" in str(match):
+        raise StudyError(
+            f"{path.name} is neither text nor Parquet: unpack an archive, and save anything else as UTF-8 CSV"
+        )
+    return "utf-8-sig" if "utf_8" in match.could_be_from_charset else match.encoding.replace("_", "-")
+
+
+def text_blocks(path: Path, encoding: str, *, skip_lines: int = 0, size: int | None = None) -> Iterator[str]:
+    """Blocks of about `size` characters that end at a line's end, outside quotes where they can."""
+    with _opened(path) as stream, io.TextIOWrapper(stream, encoding) as lines:
+        for _ in range(skip_lines):
+            lines.readline()
+        while text := lines.read(size or BLOCK_CHARACTERS):
+            tail = lines.readline(MAX_LINE)
+            if len(tail) == MAX_LINE:
+                raise StudyError(f"{path.name} has a line over the limit of {MAX_LINE:,} characters")
+            quotes = tail.count('"') + (text.count('"') if '"' in text else 0)
+            while quotes % 2 and len(tail) < MAX_LINE and (line := lines.readline(MAX_LINE)):
+                tail += line
+                quotes += line.count('"')
+            text += tail
+            yield text

@@ -1,0 +1,214 @@
+"""Times from numbers, text and dates, with no digit lost."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from study.arrays import Floats, Ints
+from study.errors import StudyError
+
+Parser = Callable[[pl.Series], pl.Series]
+
+DURATION_READING = "durations, as nanoseconds"
+_EXACT = 2**53
+_MICROSECOND_LIMIT = 2**63 // 1000 - 1
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATED = rf"^\d{{1,4}}[-/]\d\d?[-/]\d+|^\d\d?\.\d\d?\.\d{{2,4}}\b|^\d{{4}}\.\d\d\.\d\d|\b{_MONTH}[ -]\d.*\d\d"
+_YEAR_FIRST = r"^\d{4}[-/.]\d"
+_DAYS = [
+    *(
+        f"{order.format(mark)}{year}"
+        for year in ("%Y", "%y")
+        for mark in "/-"
+        for order in ("%d{0}%m{0}", "%m{0}%d{0}")
+    ),
+    *("%y/%m/%d", "%y-%m-%d", "%d.%m.%Y", "%d.%m.%y", "%Y-%m-%d", "%Y/%m/%d"),
+    *("%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%B %d, %Y", "%B %d %Y", "%a, %d %B %Y"),
+]
+_CLOCKS = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S%.f %p", " %H:%M:%S%.f %#z"]
+
+
+def looks_dated(sample: pl.Series) -> bool:
+    return 2 * sample.str.contains(_DATED).sum() > len(sample)
+
+
+def sample_numbers(sample: pl.Series) -> pl.Series | None:
+    """The sample as floats, if most of it is numbers. Good for evidence only: commas are read roughly."""
+    text = sample.str.replace_all(",", "") if _groups_thousands(sample) else sample.str.replace(",", ".")
+    values = text.cast(pl.Float64, strict=False).drop_nulls()
+    return values if 2 * len(values) > len(sample) else None
+
+
+class TimeColumn:
+    """Collects one column's times block by block.
+
+    Every reading that fits the sample is followed until a row rules it out, because a day above 12 may
+    first occur far down the file.
+    """
+
+    def __init__(self, sample: pl.Series, date_format: str | None = None) -> None:
+        self._parsers, self.dated = _choose_parsers(sample.str.strip_chars(), date_format)
+        self._parts: dict[str, list[np.ndarray]] = {reading: [] for reading in self._parsers}
+        self._example = " ".join(sample.head(1))
+
+    @property
+    def reading(self) -> str:
+        return next(iter(self._parts))
+
+    def add(self, cells: pl.Series) -> int | None:
+        """Take a block, or return the position of a cell that no reading accepts."""
+        if cells.dtype in (pl.Date, pl.Datetime, pl.Duration):
+            self.dated = cells.dtype != pl.Duration
+            reading = "dates" if self.dated else DURATION_READING
+            self._parsers = {reading: _nanoseconds if self.dated else _numbers}
+            self._parts = {reading: self._parts.get(reading, [])}
+        failures = {}
+        for reading in self._parts:
+            values = self._parsers[reading](cells)
+            if values.has_nulls():
+                failures[reading] = values.is_null().arg_true()[0]
+            else:
+                self._parts[reading].append(values.to_numpy())
+        if len(failures) == len(self._parts):
+            return max(failures.values())
+        for reading in failures:
+            del self._parts[reading]
+        return None
+
+    def problem(self, cell: object) -> str:
+        kind = "a date from 1678 to 2261" if self.dated else "a finite number that 64 bits hold exactly"
+        way_out = ", or give a format as in --columns 'SRC,DST,TIME:%d/%m/%Y %H:%M'"
+        return (
+            f"the time {str(cell)[:40]!r} is not {kind} ({self.reading}): correct or remove the row{way_out}"
+        )
+
+    def finish(self, where: str) -> Ints | Floats:
+        """All times: int64 where they are whole or dates (nanoseconds since 1970), otherwise float64."""
+        (reading, parts), *others = self._parts.items()
+        for other, other_parts in others:
+            if not all(map(np.array_equal, parts, other_parts)):
+                way_out = (
+                    f"add the format to the time column, as in --columns 'SRC,DST,TIME:{reading.split(' as ')[1]}'"
+                    if self.dated
+                    else "write the times without thousands separators and with a decimal point"
+                )
+                raise StudyError(f"{where}: {self._example!r} fits both {reading} and {other}: {way_out}")
+        times = join_times(parts, where)
+        parts.clear()
+        return times
+
+
+def join_times(parts: list[np.ndarray], where: str) -> Ints | Floats:
+    """Concatenate, refusing where an integer would be rounded or a difference would overflow."""
+    times = np.concatenate(parts)
+    whole = [part for part in parts if part.dtype.kind == "i"]
+    if times.dtype.kind == "f" and any(max(-int(part.min()), part.max()) > _EXACT for part in whole):
+        raise StudyError(f"{where} mixes fractions with times too large for them: use one whole unit")
+    if times.max().item() - times.min().item() >= (2**63 if times.dtype.kind == "i" else np.inf):
+        raise StudyError(f"{where} spans more than 64 bits hold (292 years of dates): use a coarser unit")
+    return times
+
+
+def _choose_parsers(sample: pl.Series, date_format: str | None) -> tuple[dict[str, Parser], bool]:
+    """Each possible reading by its description, and whether they give dates."""
+    if date_format is not None:
+        # A format for the day alone settles day and month, whatever clock follows.
+        return {f"dates as {date_format}": _date_parser(sample, date_format)}, True
+    if looks_dated(sample):
+        if sample.str.contains(_YEAR_FIRST).any() and not sample.str.contains(r"(?i)[AP]M$| [-+]\d+$").any():
+            return {"dates": partial(_dates, formats=[None])}, True
+        probe = sample.head(20)
+        fitting = [day for day in _DAYS if _dates(probe, [day + clock for clock in _CLOCKS]).count()]
+        return {f"dates as {day}": _date_parser(sample, day) for day in fitting or ["%Y-%m-%d"]}, True
+    if sample.n_unique() >= 10 and sample.str.contains(r"^(19|20)\d{6}(\d{6})?$").all():
+        compact = "%Y%m%d" if len(sample[0]) == 8 else "%Y%m%d%H%M%S"
+        if not _dates(sample, [compact]).has_nulls():
+            return {f"dates as {compact}": partial(_dates, formats=[compact])}, True
+    if sample.str.contains(r"^\d{9,10}\.\d{7,8}[1-9]$").any():
+        return {"Unix seconds, kept to the nanosecond": _fine_seconds}, True
+    if not sample.str.contains(",").any():
+        return {"numbers": _numbers}, False
+    return {"numbers with a decimal comma": _decimal_comma, "numbers with thousands commas": _grouped}, False
+
+
+def _date_parser(sample: pl.Series, day: str) -> Parser:
+    formats = [day + clock for clock in _CLOCKS] if "%H" not in day and "%I" not in day else [day]
+    try:
+        formats.sort(key=lambda form: -_dates(sample.head(20), [form]).count())
+    except pl.exceptions.PolarsError as error:
+        raise StudyError(f"{day!r} is not a date format: write it like '%d/%m/%Y %H:%M'") from error
+    return partial(_dates, formats=formats)
+
+
+def _dates(cells: pl.Series, formats: list[str] | list[None]) -> pl.Series:
+    """Nanoseconds since 1970 in UTC; null where no format fits. `None` is Polars' family of ISO forms."""
+    text = cells.cast(pl.String).str.strip_chars().str.strip_suffix(" UTC").str.strip_suffix(" GMT")
+    if formats == [None]:
+        text = text.set(~text.str.contains(_YEAR_FIRST), None)
+    times = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
+    for form in formats:
+        parse = partial(text.str.to_datetime, form, time_zone="UTC", strict=False)
+        try:
+            # Parsing to nanoseconds wraps round outside their range, so microseconds are read first.
+            found = _nanoseconds(parse(time_unit="us"))
+        except pl.exceptions.ComputeError:
+            if form is None:
+                return times
+            raise
+        if text.str.contains(r"\.\d{7}").any():
+            found = parse(time_unit="ns").to_physical().zip_with(found.is_not_null(), found)
+        times = times.fill_null(found)
+        if not times.has_nulls():
+            break
+    return times
+
+
+def _nanoseconds(dates: pl.Series) -> pl.Series:
+    if dates.dtype == pl.Date:
+        dates = dates.cast(pl.Datetime("ms"))
+    inside = dates.dt.epoch("ms").abs() < _MICROSECOND_LIMIT // 1000
+    return dates.dt.epoch("ns").zip_with(inside, pl.Series([None], dtype=pl.Int64))
+
+
+def _numbers(cells: pl.Series) -> pl.Series:
+    """Int64 where all are whole, otherwise Float64; null where a cell is no number or would be rounded."""
+    if cells.dtype == pl.Duration:
+        return cells.dt.total_nanoseconds()
+    if cells.dtype.is_integer():
+        return cells.cast(pl.Int64, strict=False)
+    if not cells.dtype.is_float():
+        cells = cells.cast(pl.String)
+        if not (whole := cells.cast(pl.Int64, strict=False)).has_nulls():
+            return whole
+    values = cells.cast(pl.Float64, strict=False)
+    usable = values.abs() < _EXACT if cells.dtype == pl.String else values.is_finite()
+    if cells.dtype == pl.String and not usable.fill_null(False).all():
+        cells = cells.str.strip_chars().str.replace(r"\.0*$", "")
+        whole, values = cells.cast(pl.Int64, strict=False), cells.cast(pl.Float64, strict=False)
+        usable = values.is_finite() & ((values.abs() < _EXACT) | cells.str.contains("[eE]"))
+        if whole.count() > usable.sum() or not whole.has_nulls():
+            return whole
+    values = values.zip_with(usable.fill_null(False), pl.Series([None], dtype=pl.Float64))
+    return values.cast(pl.Int64) if ((values == values.floor()) & (values.abs() < 2.0**63)).all() else values
+
+
+def _fine_seconds(cells: pl.Series) -> pl.Series:
+    seconds = cells.cast(pl.String).str.strip_chars().cast(pl.Decimal(28, 9), strict=False)
+    return seconds.to_physical().cast(pl.Int64, strict=False)
+
+
+def _decimal_comma(cells: pl.Series) -> pl.Series:
+    return _numbers(cells.set(cells.str.contains(".", literal=True), None).str.replace(",", "."))
+
+
+_GROUPED = r"^\s*[-+]?([1-9]\d{0,2}(,\d{3})+|\d{1,3})(\.\d*)?\s*$"
+
+
+def _groups_thousands(sample: pl.Series) -> bool:
+    return sample.str.contains(_GROUPED).all()
+
+
+def _grouped(cells: pl.Series) -> pl.Series:
+    return _numbers(cells.set(~cells.str.contains(_GROUPED), None).str.replace_all(",", ""))
