@@ -1,0 +1,225 @@
+"""A history reduced to what an estimator may see: one regression problem for each edge, and no truth."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from study.arrays import Bools, Codes, Floats, Ints
+from study.causal.simulation import History
+from study.compiled import compiled
+from study.estimation.algebra import States
+from study.estimation.likelihood import Rows
+from study.estimation.methods import SNAPSHOT_BYTES, TABLED_EDGES
+
+Packed = NDArray[np.uint32]
+"""Graph states with shape (words, rows): edge j is bit j % 32 of word j // 32."""
+Log = NDArray[np.uint16]
+"""Twice the edge plus its new state, for each trigger or flip in time order."""
+
+_NO_SIGN = np.empty(0)
+
+
+class Design(NamedTuple):
+    """One edge's `Rows`, with the states of all edges still packed."""
+
+    packed: Packed
+    events: Floats
+    exposure: Floats
+    sign: Floats = _NO_SIGN
+
+    def rows(self, columns: Ints) -> Rows:
+        return Rows(unpack(self.packed, columns), self.events, self.exposure, self.sign)
+
+    def logits(self, theta: Floats) -> Floats:
+        """Each row's log-odds under one coefficient per edge, in time that grows with the non-zero ones."""
+        return _sparse_logits(self.packed, np.array(theta))
+
+
+@dataclass(frozen=True)
+class Problems:
+    """The regression problems of `edges` edges, from a history of `triggers` triggers."""
+
+    edges: int
+    triggers: int
+
+    def designs(self, edges: range) -> Iterator[Design]:
+        """The design of each of `edges` in turn, built only when asked for."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class TriggerTable(Problems):
+    """`counts[edge, state, outcome]`, for graphs with few enough states to list."""
+
+    counts: Codes
+
+    def designs(self, edges: range) -> Iterator[Design]:
+        return (Design(*_seen_states(self.counts, edge)) for edge in edges)
+
+
+@dataclass(frozen=True)
+class TriggerLog(Problems):
+    """The triggers in order, and how many each edge had. Replaying them gives any edge's design."""
+
+    log: Log
+    counts: Ints
+
+    def designs(self, edges: range) -> Iterator[Design]:
+        words = _words(self.edges)
+        # One replay serves as many edges as fit in memory.
+        per_replay = max(1, SNAPSHOT_BYTES // (4 * words * int(self.counts.max()) + 1))
+        for first in range(0, len(edges), per_replay):
+            chosen = np.array(edges[first : first + per_replay])
+            counts = self.counts[chosen]
+            ends = np.cumsum(counts)
+            cursor = np.full(self.edges, -1)
+            cursor[chosen] = ends - counts
+            snapshots, outcomes = _replay(self.log, cursor, ends[-1], words)
+            for start, end in zip(ends - counts, ends, strict=True):
+                yield Design(snapshots[start:end].T.copy(), outcomes[start:end], np.ones(end - start))
+
+
+@dataclass(frozen=True)
+class FlipTable(Problems):
+    """`flips[edge, state]` and the time spent in each state."""
+
+    flips: Codes
+    dwell: Floats
+
+    def designs(self, edges: range) -> Iterator[Design]:
+        seen = np.flatnonzero(self.dwell)
+        packed, dwell = seen.astype(np.uint32)[None], self.dwell[seen]
+        for edge in edges:
+            yield Design(packed, self.flips[edge, seen].astype(np.float64), dwell, signs(packed, edge))
+
+
+@dataclass(frozen=True)
+class FlipLog(Problems):
+    """The flips in order, and the time spent before each and after the last."""
+
+    log: Log
+    dwell: Floats
+
+    def designs(self, edges: range) -> Iterator[Design]:
+        flipped = np.append(self.log >> 1, -1)
+        packed, dwell = _states_between(self.log, _words(self.edges)), self.dwell.copy()
+        for edge in edges:
+            yield Design(packed, (flipped == edge).astype(np.float64), dwell, signs(packed, edge))
+
+
+def reduce_history(history: History, data: str = "triggers") -> Problems:
+    """The problems posed by a history's "triggers", or by its "intervals" alone."""
+    edges, triggers = history.model.edges, len(history)
+    if data == "triggers":
+        if edges <= TABLED_EDGES:
+            return TriggerTable(edges, triggers, _count_triggers(history.edge, history.outcome, edges))
+        log = _log(history.edge, history.outcome)
+        return TriggerLog(edges, triggers, log, np.bincount(history.edge, minlength=edges))
+
+    flipped = np.flatnonzero(history.flipped)
+    edge = history.edge[flipped]
+    dwell = np.diff(history.time[flipped], prepend=0.0, append=history.horizon)
+    if edges <= TABLED_EDGES:
+        return FlipTable(edges, triggers, *_count_flips(edge, dwell, edges))
+    return FlipLog(edges, triggers, _log(edge, history.outcome[flipped]), dwell)
+
+
+def signs(packed: Packed, edge: int) -> Floats:
+    """+1 in the rows where `edge` is off, and -1 where it is on."""
+    return 1.0 - 2.0 * (packed[edge >> 5] >> (edge & 31) & 1)
+
+
+def _words(edges: int) -> int:
+    return (edges + 31) // 32
+
+
+def _log(edge: Codes, outcome: Bools) -> Log:
+    return edge.astype(np.uint16) << 1 | outcome
+
+
+@compiled
+def unpack(packed: Packed, columns: Ints) -> States:
+    states = np.empty((len(columns), packed.shape[1]), np.uint8)
+    for index, column in enumerate(columns):
+        word, bit, target = packed[column >> 5], np.uint32(1 << (column & 31)), states[index]
+        for row in range(len(word)):
+            target[row] = word[row] & bit != 0
+    return states
+
+
+@compiled
+def _sparse_logits(packed: Packed, theta: Floats) -> Floats:
+    logits = np.zeros(packed.shape[1])
+    for column, weight in enumerate(theta):
+        if weight != 0:
+            word, bit = packed[column >> 5], np.uint32(1 << (column & 31))
+            for row in range(len(word)):
+                logits[row] += weight if word[row] & bit else 0.0
+    return logits
+
+
+@compiled
+def _count_triggers(edge: Codes, outcome: Bools, edges: int) -> Codes:
+    counts = np.zeros((edges, 1 << edges, 2), np.int32)
+    state = 0
+    for trigger in range(len(edge)):
+        # Unsigned indices spare the check for negative ones.
+        child, on = np.uint32(edge[trigger]), np.uint32(outcome[trigger])
+        counts[child, np.uint32(state), on] += 1
+        state = (state & ~(1 << child)) | np.int64(on << child)
+    return counts
+
+
+@compiled
+def _seen_states(counts: Codes, edge: int) -> tuple[Packed, Floats, Floats]:
+    size = counts.shape[1]
+    states, events, exposure = np.empty(size, np.uint32), np.empty(size), np.empty(size)
+    seen = 0
+    for state in range(size):
+        total = counts[edge, state, 0] + counts[edge, state, 1]
+        states[seen], events[seen], exposure[seen] = state, counts[edge, state, 1], total
+        seen += total > 0
+    return states[:seen].reshape(1, seen), events[:seen], exposure[:seen]
+
+
+@compiled
+def _count_flips(edge: Codes, dwell: Floats, edges: int) -> tuple[Codes, Floats]:
+    flips, spent = np.zeros((edges, 1 << edges), np.int32), np.zeros(1 << edges)
+    state = 0
+    for flip in range(len(edge)):
+        flips[edge[flip], state] += 1
+        spent[state] += dwell[flip]
+        state ^= 1 << edge[flip]
+    spent[state] += dwell[-1]
+    return flips, spent
+
+
+@compiled
+def _replay(log: Log, cursor: Ints, rows: int, words: int) -> tuple[Packed, Floats]:
+    """The state before, and the outcome of, each trigger of the edges that have a `cursor` into the result."""
+    snapshots, outcomes = np.empty((rows, words), np.uint32), np.empty(rows)
+    state = np.zeros(words, np.uint32)
+    for entry in log:
+        edge, on = np.int64(entry) >> 1, np.int64(entry) & 1
+        row = cursor[edge]
+        if row >= 0:
+            for word in range(words):
+                snapshots[row, word] = state[word]
+            outcomes[row] = on
+            cursor[edge] += 1
+        state[edge >> 5] = (state[edge >> 5] & ~(1 << (edge & 31))) | (on << (edge & 31))
+    return snapshots, outcomes
+
+
+@compiled
+def _states_between(log: Log, words: int) -> Packed:
+    packed = np.zeros((words, len(log) + 1), np.uint32)
+    for flip in range(len(log)):
+        edge = np.int64(log[flip]) >> 1
+        for word in range(words):
+            packed[word, flip + 1] = packed[word, flip]
+        packed[edge >> 5, flip + 1] ^= 1 << (edge & 31)
+    return packed

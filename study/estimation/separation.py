@@ -1,0 +1,98 @@
+"""Whether an edge's maximum-likelihood estimate exists.
+
+Let A hold x for each state seen to come out on and -x for each seen to come out off. The outcomes are
+separated, and no estimate exists, if some direction d has A d >= 0 and A d != 0. By Stiemke's lemma the
+only alternative is that some y > 0 has A'y = 0. Each function here looks for one of those two proofs.
+"""
+
+import numpy as np
+
+from study.arrays import Floats
+from study.compiled import compiled
+from study.estimation.algebra import SAFE_PIVOT, States, gram, whiten
+from study.estimation.likelihood import Rows
+from study.estimation.solver import CHEAP_COLUMNS, Optimum, maximise
+
+RUNAWAY_GAIN = 1e-7
+"""A fit is stopped for inspection once a long step gains fewer nats than this."""
+
+
+def is_interior(optimum: Optimum) -> bool:
+    """Whether a fit stopped at a true maximum, rather than where rounding hid the slope."""
+    variance = optimum.covariance.diagonal().max(initial=0)
+    return optimum.converged and optimum.pivot > SAFE_PIVOT and variance < 1 / SAFE_PIVOT
+
+
+def check_separation(rows: Rows) -> tuple[bool, Optimum | None]:
+    """Whether the outcomes are separated, and the estimate if it was found on the way."""
+    mixed_rows_span, one_column_separates = _inspect(rows.states, rows.events, rows.exposure)
+    if mixed_rows_span or one_column_separates:
+        return one_column_separates, None
+    if len(rows.states) > CHEAP_COLUMNS:
+        # If a Newton step moves no row's log-odds by 1 or more, the residuals that it predicts are such a y.
+        optimum = maximise(rows, least_gain=RUNAWAY_GAIN)
+        if is_interior(optimum):
+            return False, optimum
+        signed = _signed_rows(rows.states, rows.events, rows.exposure)
+        if (signed @ optimum.theta > 1e-6).all():
+            return True, None
+    return _solve_alternative(_signed_rows(rows.states, rows.events, rows.exposure)), None
+
+
+@compiled
+def _inspect(states: States, events: Floats, exposure: Floats) -> tuple[bool, bool]:
+    """The two cheap proofs: states seen with both outcomes pin d to zero, or d is a single column."""
+    mixed = np.empty(len(events))
+    count = 0
+    for row in range(len(events)):
+        both = (events[row] > 0) & (events[row] < exposure[row])
+        mixed[row] = both
+        count += both
+    if count >= len(states) and whiten(gram(states, mixed), SAFE_PIVOT)[1] > 0:
+        return True, False
+    for on in states:
+        succeeded = failed = False
+        for row in range(len(events)):
+            if on[row]:
+                succeeded |= events[row] > 0
+                failed |= events[row] < exposure[row]
+                if succeeded and failed:
+                    break
+        if succeeded != failed:
+            return False, True
+    return False, False
+
+
+@compiled
+def _signed_rows(states: States, events: Floats, exposure: Floats) -> Floats:
+    signed = np.empty((2 * len(events), len(states)))
+    count = 0
+    for row in range(len(events)):
+        for sign, seen in ((1.0, events[row] > 0), (-1.0, events[row] < exposure[row])):
+            if seen:
+                for column in range(len(states)):
+                    signed[count, column] = sign * states[column, row]
+                count += 1
+    return signed[:count]
+
+
+def _solve_alternative(signed: Floats) -> bool:
+    """Decide by minimising |A'y| over y >= 1: the minimum is zero, or else A'y is itself a direction d.
+
+    That is many times quicker than a linear program, which is kept for when rounding spoils both proofs.
+    """
+    from scipy.optimize import linprog, nnls
+
+    if not signed.size:
+        return False
+    total = np.ones(len(signed)) @ signed
+    extra, _ = nnls(signed.T, -total, maxiter=100 * sum(signed.shape))
+    direction = total + extra @ signed
+    length = np.abs(direction).max()
+    if length < 1e-8:
+        return False
+    if length > 1e-4 and (signed @ direction).min() > -1e-9 * length:
+        return True
+    return (
+        linprog(np.zeros(len(signed)), A_eq=signed.T, b_eq=np.zeros_like(total), bounds=(1, None)).status == 2
+    )
