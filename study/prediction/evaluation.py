@@ -1,6 +1,5 @@
 """Fit on the first 70% of a stream, choose on the next 15%, and rank the last 15%."""
 
-import copy
 import os
 import statistics
 import time
@@ -9,9 +8,9 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from study.errors import StudyError
+from study.prediction.plugins import describe, unfitted
 from study.prediction.protocol import Predictor, Training
 from study.prediction.ranking import mean_reciprocal_rank, measure
-from study.prediction.registry import make_predictor
 from study.progress import Progress, silent
 from study.streams.events import Events, Split
 from study.streams.negatives import Sampler, default_negatives
@@ -111,7 +110,7 @@ def evaluate(
     records = tuple(
         evaluate_once(
             events,
-            _unfitted(predictor, settings),
+            unfitted(predictor, settings),
             schedule=schedule,
             negatives=negatives,
             seed=seed + run,
@@ -128,9 +127,8 @@ def evaluate(
     def deviation(field: str) -> float | None:
         return statistics.stdev(getattr(record, field) for record in records) if runs > 1 else None
 
-    kind = predictor if isinstance(predictor, type) else type(predictor)
     return Evaluation(
-        predictor=predictor if isinstance(predictor, str) else f"{kind.__module__}:{kind.__name__}",
+        predictor=describe(predictor),
         mrr=mean("mrr"),
         mrr_se=mean("mrr_se"),
         mrr_deviation=deviation("mrr"),
@@ -205,11 +203,3 @@ def training_for(
         threads,
         progress,
     )
-
-
-def _unfitted(predictor: Any, settings: dict[str, Any]) -> Predictor:
-    if isinstance(predictor, str):
-        return make_predictor(predictor, **settings)
-    from study.prediction.plugins import adapt
-
-    return adapt(predictor if isinstance(predictor, type) else copy.deepcopy(predictor), **settings)

@@ -1,0 +1,1 @@
+"""Published count baselines, one to a file."""
