@@ -32,7 +32,7 @@ lean = compiled(_nrt=False)
 
 
 class Table(NamedTuple):
-    """A square table. Keep no view of `keys` or `values`: `reserve` resizes them in place.
+    """Rows are nodes, and keys any int32 from zero up. `reserve` resizes `keys` and `values`: keep no view of them.
 
     Attributes:
         rows: each row's first slot, capacity, number of keys, and a scratch count, shape (nodes, 4).
@@ -160,7 +160,7 @@ def _room_needed(table: Table, rows: Codes) -> int:
     room = 0
     for row in rows:
         if row >= 0 and table.rows[row, _PENDING] > 0:
-            keys = min(table.rows[row, _SIZE] + table.rows[row, _PENDING], len(table.rows))
+            keys = table.rows[row, _SIZE] + table.rows[row, _PENDING]
             capacity = table.rows[row, _CAPACITY]
             while _overfull(keys, capacity):
                 capacity = _larger(capacity)

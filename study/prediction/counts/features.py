@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from study.arrays import Codes, Floats, Ints
-from study.prediction.counts.matching import Matches, mark, match, unmark
+from study.prediction.counts.matching import Matches, match
 from study.prediction.counts.tables import (
     COOCCURRENCES,
     LAST,
@@ -66,10 +66,9 @@ def describe(
     out: Floats,
     at: int,
 ) -> None:
-    """Write candidate j's features to `out[:, at + j]`, laid out by `feature_rows`."""
+    """Write marked candidate j's features to `out[:, at + j]`, laid out by `feature_rows`."""
     nodes, history, now = tables.nodes, tables.history[u], time / tables.tau
     depth, count = len(history), len(candidates)
-    mark(matches, candidates)
     _describe_nodes(tables, smoothing, scratch, time, candidates, out, at)
 
     found = match(matches, tables.pairs, u, candidates)
@@ -118,13 +117,6 @@ def describe(
     _smooth(
         smoothing, scratch, matches.candidate[:found], total, out, _SMOOTHED + 1 + depth, depth, at, count
     )
-
-    for j in range(count):
-        first = matches.place[candidates[j]]
-        if first != j:
-            for row in range(len(out)):
-                out[row, at + j] = out[row, at + first]
-    unmark(matches, candidates)
 
 
 @lean

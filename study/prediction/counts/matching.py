@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from study.arrays import Codes, Ints
+from study.arrays import Codes, Floats, Ints
 from study.prediction.sparse import EMPTY, Table, find, lean, span
 
 
@@ -35,6 +35,16 @@ def mark(matches: Matches, candidates: Codes) -> None:
 def unmark(matches: Matches, candidates: Codes) -> None:
     for z in candidates:
         matches.place[z] = EMPTY
+
+
+@lean
+def copy_repeats(matches: Matches, candidates: Codes, out: Floats, at: int) -> None:
+    """Give a repeated candidate's column of `out[:, at:]` the values of its first, which `match` lists."""
+    for j in range(len(candidates)):
+        first = matches.place[candidates[j]]
+        if first != j:
+            for row in range(len(out)):
+                out[row, at + j] = out[row, at + first]
 
 
 @lean

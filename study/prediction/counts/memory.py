@@ -7,7 +7,7 @@ import numpy as np
 
 from study.arrays import Codes, Floats, Ints
 from study.prediction.counts.features import SCRATCH_ROWS, Smoothing, describe, feature_rows
-from study.prediction.counts.matching import Matches, new_matches
+from study.prediction.counts.matching import Matches, copy_repeats, mark, new_matches, unmark
 from study.prediction.counts.tables import Tables, absorb, new_tables, reserve_tables
 from study.prediction.sparse import lean
 from study.progress import Progress, silent
@@ -19,7 +19,7 @@ _BLOCK_CANDIDATES = 12_000
 
 
 class Block(NamedTuple):
-    """Some consecutive queries, and the events to absorb among them; positions count from the block's start."""
+    """Consecutive queries and the events to absorb among them. Positions count from the block's start."""
 
     src: Codes
     dst: Codes
@@ -99,7 +99,10 @@ def _describe_block(
         while query < len(block.visible) and block.visible[query] == event:
             at, u, time = block.offsets[query], block.query_src[query], block.query_time[query]
             candidates = block.candidates[at : block.offsets[query + 1]]
+            mark(matches, candidates)
             describe(tables, smoothing, matches, scratch, u, time, candidates, out, at)
+            copy_repeats(matches, candidates, out, at)
+            unmark(matches, candidates)
             query += 1
         if event < len(block.src):
             absorb(tables, block.src[event], block.dst[event], block.time[event])

@@ -1,7 +1,6 @@
 """The smoothed-count predictor: a linear score over decayed, smoothed counts and recencies."""
 
 from collections.abc import Iterator, Sequence
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -41,9 +40,9 @@ class Counts(Predictor):
         backoff: str = "auto",
         features: Sequence[str] | str = tuple(ADDITIONS),
     ) -> None:
-        if not isinstance(depth, Integral) or not 1 <= depth <= MAX_DEPTH:
+        if not isinstance(depth, int | np.integer) or not 1 <= depth <= MAX_DEPTH:
             raise StudyError(f"depth must be a whole number from 1 to {MAX_DEPTH}, not {depth!r}")
-        if not isinstance(alpha, Real) or not 1e-9 <= alpha <= 1e9:
+        if not isinstance(alpha, int | float | np.number) or not 1e-9 <= alpha <= 1e9:
             raise StudyError(f"alpha must be a number from 1e-9 to 1e9, not {alpha!r}")
         if backoff not in ("auto", *BACKOFFS):
             raise StudyError(f"unknown backoff {backoff!r}: use auto, {' or '.join(BACKOFFS)}")
@@ -137,7 +136,7 @@ def time_scales(training: Training) -> tuple[float, float]:
 
 @lean
 def add_weighted(features: Floats, rows: Ints, weights: Floats, scores: Floats) -> None:
-    """`scores += weights @ features[rows]`. Unlike BLAS it gives equal columns equal scores, so ties stay ties."""
+    """`scores += weights @ features[rows]`. Unlike BLAS, it always gives equal columns equal scores."""
     for f in range(len(rows)):
         row, weight = features[rows[f]], weights[f]
         for j in range(len(scores)):
