@@ -137,7 +137,7 @@ def _words(edges: int) -> int:
 
 
 def _log(edge: Codes, outcome: Bools) -> Log:
-    return edge.astype(np.uint16) << 1 | outcome
+    return np.bitwise_or(edge.astype(np.uint16) << 1, outcome)
 
 
 @compiled
@@ -169,7 +169,7 @@ def _count_triggers(edge: Codes, outcome: Bools, edges: int) -> Codes:
         # Unsigned indices spare the check for negative ones.
         child, on = np.uint32(edge[trigger]), np.uint32(outcome[trigger])
         counts[child, np.uint32(state), on] += 1
-        state = (state & ~(1 << child)) | np.int64(on << child)
+        state = (state & ~(1 << int(child))) | (int(on) << int(child))
     return counts
 
 
@@ -199,7 +199,7 @@ def _count_flips(edge: Codes, dwell: Floats, edges: int) -> tuple[Codes, Floats]
 
 @compiled
 def _replay(log: Log, cursor: Ints, rows: int, words: int) -> tuple[Packed, Floats]:
-    """The state before, and the outcome of, each trigger of the edges that have a `cursor` into the result."""
+    """The state before, and the outcome of, each trigger of the edges that have a `cursor` to write at."""
     snapshots, outcomes = np.empty((rows, words), np.uint32), np.empty(rows)
     state = np.zeros(words, np.uint32)
     for entry in log:
