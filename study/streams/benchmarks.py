@@ -12,7 +12,7 @@ from study.arrays import Codes, Ints
 from study.errors import StudyError
 from study.streams.columns import ColumnSpec
 from study.streams.events import Candidates, Events, Split
-from study.streams.ids import first_appearances
+from study.streams.ids import renumber
 from study.streams.pickles import load_negatives
 from study.streams.reading import number_nodes, read_events
 from study.streams.splits import split_events
@@ -126,11 +126,10 @@ def _named_edges(path: Path) -> tuple[Codes, Codes, Ints, pl.Series]:
         # TGB reads flights' days in local time, and its negatives are keyed by the result.
         days = {day: int(datetime.strptime(day, "%Y-%m-%d").timestamp()) for day in when.unique()}
         when = when.replace_strict(days)
-    src, dst = (end.to_physical().cast(pl.Int32).to_numpy() for end in ends)
+    src, dst = (end.to_physical().to_numpy().astype(np.int32) for end in ends)
     spellings = categories.to_series().alias("id")
-    order = first_appearances(src, dst, len(spellings))
-    numbers = np.argsort(order).astype(np.int32)
-    return numbers[src], numbers[dst], when.cast(pl.Int64).to_numpy(), spellings.gather(order)
+    order = renumber(src, dst, len(spellings))
+    return src, dst, when.cast(pl.Int64).to_numpy(), spellings.gather(order)
 
 
 def _id_count(ids: np.ndarray) -> int:

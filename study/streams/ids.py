@@ -1,58 +1,68 @@
 """Users' ids as node codes."""
 
+from concurrent.futures import Future, ThreadPoolExecutor
+
 import numpy as np
 import polars as pl
 
 from study.arrays import Codes
+from study.compiled import compiled
+from study.streams.cells import Cells, Spellings
 
-_MISSING = ["na", "n/a", "#n/a", "nan", "null", "none", "\\n", "?", "-", "<na>"]
-_SLICE = 1 << 20
+_MISSING = r"(?i)^(na|#?n/a|nan|null|none|\\n|\?|-|<na>)$"
+# A spreadsheet's 1.23457E+18, like a float's 1.2e+18, has lost the digits that told ids apart.
+_ROUNDED = r"^\d[.,]\d{1,5}E\+\d\d$|^\d(\.\d{1,16})?e\+(1[6-9]|[2-9]\d)$"
+_BLOCKS_IN_FLIGHT = 4
 
 
 class IdColumns:
-    """Collects the two id columns block by block, holding each distinct spelling once."""
+    """Collects the two id columns. `worker`, a single thread, looks ids up while the next block is split."""
 
-    def __init__(self, textual: bool) -> None:
-        self._textual = textual
-        self._categories = pl.Categories.random()
-        self._parts: tuple[list[pl.Series], list[pl.Series]] = ([], [])
-        self._numeric = True
+    def __init__(self, worker: ThreadPoolExecutor) -> None:
+        self._worker = worker
+        self._spellings = Spellings()
+        self._parts: tuple[list[Future], list[Future]] = ([], [])
 
-    def add(self, first: pl.Series, second: pl.Series) -> None:
-        for parts, cells in zip(self._parts, (first, second), strict=True):
-            self._numeric &= self._textual or cells.dtype.is_numeric()
-            parts.append(cells.cast(pl.String).cast(pl.Categorical(self._categories)))
+    def add(self, columns: list[Cells]) -> None:
+        for parts, cells in zip(self._parts, columns, strict=True):
+            parts.append(self._worker.submit(self._spellings.keys, cells))
+            if len(parts) > _BLOCKS_IN_FLIGHT:
+                parts[-1 - _BLOCKS_IN_FLIGHT].result()
 
-    def finish(self) -> tuple[Codes, Codes, pl.Series]:
-        """Both columns as keys into a series of distinct ids, in no particular order. An unusable id is null."""
-        spellings = self._categories.to_series()
-        first, second = (
-            np.concatenate([part.to_physical().to_numpy() for part in parts]).view(np.int32)
-            for parts in self._parts
-        )
+    def finish(self, keep_text: bool) -> tuple[Codes, Codes, pl.Series]:
+        """Both columns as keys into a series of distinct ids, in which an unusable id is null."""
+        first, second = (np.concatenate([part.result() for part in parts]) for parts in self._parts)
         self._parts = ([], [])
-        ids = _clean(spellings, self._numeric)
-        if ids.n_unique() == len(ids):
+        spellings = self._spellings.to_series().alias("id")
+        if not keep_text and (integers := _as_integers(spellings)) is not None:
+            return first, second, integers
+        ids = _clean(spellings, keep_text)
+        if ids.equals(spellings, check_dtypes=True):
             return first, second, ids
         distinct = ids.unique()
         keys = find_codes(distinct, ids)
         return keys[first], keys[second], distinct
 
 
-def _clean(spellings: pl.Series, numeric: bool) -> pl.Series:
-    """Ids without padding, as integers if each is an integer's one plain spelling, so 007 stays text."""
-    ids = spellings.str.strip_chars().str.normalize("NFC")
-    unusable = (ids == "") | ids.str.contains("\n")
-    # A spreadsheet's 1.23457E+18 has lost the digits that told ids apart.
-    unusable |= ids.str.contains(r"^\d\.\d{1,5}E\+\d\d$|^\d(\.\d{1,16})?e\+(1[6-9]|[2-9]\d)$")
-    missing = ids.str.to_lowercase().is_in(_MISSING)
-    # A column that once held a gap comes back from pandas as floats.
-    if numeric and (ids.str.contains(r"^-?\d+(\.0+)?$") | missing | unusable).all() and not missing.all():
-        ids, unusable = ids.str.replace(r"\.0+$", ""), unusable | missing
-        integers = ids.cast(pl.Int64, strict=False)
-        if (integers.cast(pl.String).eq_missing(ids) | unusable).all():
-            ids = integers
-    return ids.set(unusable, None).alias("id")
+def _as_integers(ids: pl.Series) -> pl.Series | None:
+    """Integers if each id is an integer's one plain spelling, so that 007 stays apart from 7."""
+    if ids.head(1).cast(pl.Int64, strict=False).null_count() > ids.head(1).null_count():
+        return None
+    integers = ids.cast(pl.Int64, strict=False)
+    return integers if integers.cast(pl.String).equals(ids) else None
+
+
+def _clean(ids: pl.Series, keep_text: bool) -> pl.Series:
+    """Ids without padding and in one Unicode form; null where an id cannot be trusted."""
+    if ids.str.contains(r"^ | $|[^ -~]").any():
+        ids = ids.str.strip_chars().str.normalize("NFC")
+    ids = ids.set(ids.str.contains(rf"^$|\n|{_ROUNDED}"), None)
+    numbered = ids.str.contains(r"^-?\d+(\.0+)?$")
+    if keep_text or not numbered.any() or not (numbered | ids.str.contains(_MISSING)).all():
+        return ids
+    # Among numbers, NA is a gap and no name, and 7.0 is how pandas writes a column that once had a gap.
+    ids = ids.set(~numbered.fill_null(False), None).str.replace(r"\.0+$", "")
+    return ids if (integers := _as_integers(ids)) is None else integers
 
 
 def find_codes(known: pl.Series, ids: pl.Series) -> Codes:
@@ -62,13 +72,17 @@ def find_codes(known: pl.Series, ids: pl.Series) -> Codes:
     return found["code"].cast(pl.Int32).fill_null(-1).to_numpy()
 
 
-def first_appearances(src: Codes, dst: Codes, keys: int) -> Codes:
-    """The keys that occur, in order of first appearance, source before destination."""
-    never = 2 * len(src)
-    first = np.full(keys, never, np.int32)
-    for start in range(0, len(src), _SLICE):
-        turns = np.arange(2 * start, min(2 * (start + _SLICE), never), 2, dtype=np.int32)
-        np.minimum.at(first, src[start : start + _SLICE], turns)
-        np.minimum.at(first, dst[start : start + _SLICE], turns + np.int32(1))
-    used = np.flatnonzero(first < never).astype(np.int32)
-    return used[np.argsort(first[used])]
+@compiled
+def renumber(src: Codes, dst: Codes, keys: int) -> Codes:
+    """Overwrite keys with codes in order of first appearance, source first. Returns each code's key."""
+    codes = np.full(keys, -1, np.int32)
+    order = np.empty(keys, np.int32)
+    count = 0
+    for event in range(len(src)):
+        for end in (src, dst):
+            key = end[event]
+            if codes[key] < 0:
+                codes[key], order[count] = count, key
+                count += 1
+            end[event] = codes[key]
+    return order[:count]

@@ -12,11 +12,10 @@ from clevercsv import Sniffer
 from study.errors import StudyError
 from study.streams.names import KNOWN, plain
 
-LINE = "line"
 SAMPLE_ROWS = 5000
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _DATE = r"\d+[-/.]\w+[-/.]\d+"
-_VALUE = re.compile(rf"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?|{_DATE}.*|.*\b\d\d?,? (\w+,? )?\d{{4}}\b.*")
+VALUE = re.compile(rf"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?|{_DATE}.*|.*\b\d\d?,? (\w+,? )?\d{{4}}\b.*")
 _DATE_AND_CLOCK = re.compile(rf"(?<!\S)({_DATE} \d\d?:\d\d[^\s\"]*(?: [AP]M| UTC)?)(?!\S)")
 _PLAIN_COMMENT = r"(?:[#%]+|//)(?:[ \t].*)?"
 _ANY_COMMENT = r"(?:[#%]|//).*"
@@ -103,7 +102,7 @@ def _find_separator(name: str, body: list[str], konect: bool) -> str:
     )
 
 
-def _tidy(layout: Layout, text: str) -> str:
+def tidy(layout: Layout, text: str) -> str:
     """The same lines with one separator between fields. Each search spares most files a slower substitution."""
     if layout.separator == " ":
         text = text.replace("\t", " ")
@@ -119,7 +118,7 @@ def _tidy(layout: Layout, text: str) -> str:
 
 def _split(layout: Layout, lines: list[str]) -> dict[int, list[str]]:
     """The fields of each row that has any, without empty ones at its end, by the row's first line."""
-    reader = csv.reader(_tidy(layout, "\n".join(lines)).split("\n"), delimiter=layout.separator)
+    reader = csv.reader(tidy(layout, "\n".join(lines)).split("\n"), delimiter=layout.separator)
     rows, number = {}, 1
     try:
         for fields in reader:
@@ -139,11 +138,11 @@ def _split(layout: Layout, lines: list[str]) -> dict[int, list[str]]:
 def _find_start(name: str, rows: dict[int, list[str]], width: int) -> tuple[int | None, int]:
     """The header's line, if there is one, and the first line that must be data."""
     late = list(rows.values())[len(rows) // 2 :][:50]
-    counts = Counter(place for row in late for place, cell in enumerate(row) if _VALUE.fullmatch(cell))
+    counts = Counter(place for row in late for place, cell in enumerate(row) if VALUE.fullmatch(cell))
     valued = {place for place, count in counts.items() if 2 * count > len(late)}
     header, start = None, None
     for number, row in islice(rows.items(), 100):
-        values = {place for place, cell in enumerate(row) if _VALUE.fullmatch(cell)}
+        values = {place for place, cell in enumerate(row) if VALUE.fullmatch(cell)}
         filled, known = sum(map(bool, row)), sum(plain(cell) in KNOWN for cell in row)
         if _numbers_the_columns(row, late) and start is None:
             rows[number], header = [""] * len(row), number
@@ -198,68 +197,3 @@ def _widen(name: str, header: list[str], data: list[list[str]], first_line: int)
         f"{name}, line {first_line}: rows have more fields than the {len(header)} names of the header:"
         " name every column, and quote values that hold the separator"
     )
-
-
-def _without_comments(layout: Layout, text: str, first_line: int) -> str:
-    """Blank the comment lines, which keeps the numbers of the others."""
-    if not any(mark in text for mark in "#%/"):
-        return text
-    text = "\n" + text
-    numbered = layout.sample[0].str.contains(r"^[-+\d]").all()
-
-    def blank(match: re.Match[str]) -> str:
-        fields = match[0].split(layout.separator)
-        like_data = len(fields) == len(layout.header) and any(_VALUE.fullmatch(field) for field in fields)
-        if like_data and not numbered and re.match(r"\n[#%]\w", match[0]):
-            line = first_line + text.count("\n", 0, match.start())
-            raise StudyError(
-                f"{layout.name}, line {line}: {fields[0].strip()!r} may be an id or begin a comment:"
-                " put the id in double quotes, or a space after the comment's mark"
-            )
-        return "\n"
-
-    return re.sub(rf"(?m)\n[ \t]*{layout.comment}$", blank, text)[1:]
-
-
-def parse_block(layout: Layout, text: str, columns: list[int], first_line: int) -> tuple[pl.DataFrame, int]:
-    """The data rows of whole lines of text, as in `Table.read`, and the number of the line after them."""
-    text = _tidy(layout, _without_comments(layout, text, first_line))
-    width = len(layout.header)
-    names = [str(place) for place in range(width + 1)]
-    quoted = '"' in text
-    try:
-        block = (
-            pl.scan_csv(
-                text.encode(),
-                has_header=False,
-                separator=layout.separator,
-                schema=dict.fromkeys(names, pl.String),
-                truncate_ragged_lines=True,
-                missing_columns="insert",
-                extra_columns="ignore",
-                raise_if_empty=False,
-            )
-            .select(names if quoted else [names[column] for column in (*columns, width)])
-            .collect()
-        )
-    except pl.exceptions.ComputeError as error:
-        odd = (place for place, line in enumerate(text.split("\n")) if line.count('"') % 2)
-        line = first_line + next(odd, text.count("\n", 0, text.find('"')))
-        problem = "a stray double quote: put the whole field in quotes and double those inside it"
-        raise StudyError(f"{layout.name}, line {line}: {problem}") from error
-    block = block.with_row_index(LINE, offset=first_line)
-    next_line = first_line + len(block)
-    if quoted and text.count("\n") > len(block):
-        breaks = block.select(pl.sum_horizontal(pl.col(names).str.count_matches("\n"))).to_series()
-        block = block.with_columns(pl.col(LINE) + breaks.cum_sum() - breaks)
-        next_line += int(breaks.sum())
-    if block[names[width]].count():
-        long = block.filter(pl.col(names[width]).str.strip_chars() != "")
-        if len(long):
-            raise StudyError(
-                f"{layout.name}, line {long[LINE][0]}: more than the {width} fields of the other rows:"
-                " quote values that hold the separator"
-            )
-    if any(block[names[column]].has_nulls() for column in columns) or quoted:
-        block = block.filter(pl.any_horizontal(pl.exclude(LINE).str.strip_chars() != ""))
-    return block, next_line

@@ -11,7 +11,7 @@ from study.arrays import Codes
 from study.errors import StudyError
 from study.streams.columns import ColumnSpec, event_columns, has_two_id_spaces
 from study.streams.events import Events
-from study.streams.ids import find_codes, first_appearances
+from study.streams.ids import find_codes, renumber
 from study.streams.rows import read_rows
 from study.streams.table import open_table
 from study.streams.times import TimeColumn, join_times
@@ -59,13 +59,9 @@ def read_events(source: Any, *, columns: ColumnSpec | None = None, bipartite: bo
 
 def number_nodes(src: Codes, dst: Codes, time: np.ndarray, ids: pl.Series, bipartite: bool) -> Events:
     """Events from keys into `ids`, already in time order. The key arrays are overwritten with the codes."""
-    keys = len(ids) * (2 if bipartite else 1)
     if bipartite:
         dst += len(ids)
-    order = first_appearances(src, dst, keys)
-    codes = np.empty(keys, np.int32)
-    codes[order] = np.arange(len(order), dtype=np.int32)
-    src[:], dst[:] = codes[src], codes[dst]
+    order = renumber(src, dst, len(ids) * (2 if bipartite else 1))
     pool = np.flatnonzero(_occurs(dst, len(order))).astype(np.int32)
     return Events(src, dst, time, ids.gather(order % len(ids)), pool, bipartite)
 

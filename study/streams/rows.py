@@ -1,5 +1,6 @@
 """The ids and times of a table's chosen columns, in the table's own order."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,15 +28,17 @@ class Rows:
 def read_rows(table: Table, columns: list[Column]) -> Rows:
     """Read two id columns and the time columns that follow them in `columns`."""
     places = [column.place for column in columns]
-    id_columns = IdColumns(table.textual)
     clocks = [TimeColumn(table.sample[column.place], column.date_format) for column in columns[2:]]
-    for lines, (first_cells, second_cells, *time_cells) in table.blocks(places):
-        for clock, cells in zip(clocks, time_cells, strict=True):
-            if (bad := clock.add(cells)) is not None:
-                raise table.error(lines[bad], clock.problem(cells[bad]))
-        id_columns.add(first_cells, second_cells)
-    times = [clock.finish(table.name) for clock in clocks]
-    first, second, ids = id_columns.finish()
+    with ThreadPoolExecutor(1) as worker:
+        id_columns = IdColumns(worker)
+        for block in table.blocks(places):
+            id_columns.add(block.ids)
+            for clock, cells in zip(clocks, block.times, strict=True):
+                if (bad := clock.add(cells)) is not None:
+                    raise table.error(block.lines[bad], clock.problem(cells[bad]))
+        keyed = worker.submit(id_columns.finish, any(place in table.text_columns for place in places[:2]))
+        times = [clock.finish(table.name) for clock in clocks]
+        first, second, ids = keyed.result()
     if ids.has_nulls():
         unusable = ids.is_null().to_numpy()
         problem = (

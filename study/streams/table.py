@@ -10,11 +10,13 @@ from typing import Any
 import polars as pl
 
 from study.errors import StudyError
-from study.streams.layout import LINE, SAMPLE_ROWS, find_layout, parse_block
+from study.streams.blocks import LINE, Block, parse_block
+from study.streams.cells import Cells
+from study.streams.layout import SAMPLE_ROWS, find_layout
 from study.streams.text import detect_encoding, first_bytes, text_blocks
 
 MAX_ROWS = 200_000_000
-_BLOCK_ROWS = 1_000_000
+_BLOCK_ROWS = 200_000
 
 
 @dataclass(frozen=True)
@@ -25,46 +27,52 @@ class Table:
         name, form: the source and how it is stored, for messages.
         header: each column's name, or "" where it has none.
         sample: the first data rows as text, on which columns and formats are decided.
-        read: yields blocks of the columns at the given positions, named by position, with `LINE` numbers.
+        read: yields the columns at the given positions, ready or as frames of `LINE` and those positions.
         textual: whether the source is text, so that its cells have no type of their own.
         comments: the comment lines above the data.
+        text_columns: the columns that a frame declares as text, whose ids stay text.
     """
 
     name: str
     form: str
     header: list[str]
     sample: list[pl.Series]
-    read: Callable[[list[int]], Iterator[pl.DataFrame]]
+    read: Callable[[list[int]], Iterator[Block | pl.DataFrame]]
     textual: bool = False
     comments: Sequence[str] = ()
+    text_columns: Sequence[int] = ()
 
     def label(self, column: int) -> str:
         return repr(self.header[column]) if self.header[column] else f"column {column + 1}"
 
-    def blocks(self, columns: list[int]) -> Iterator[tuple[pl.Series, list[pl.Series]]]:
-        """Each block's line numbers and columns, none of which has an empty cell."""
+    def blocks(self, columns: list[int]) -> Iterator[Block]:
+        """The data rows of two id columns and the time columns after them."""
         rows = 0
-        for block in self.read(columns):
-            rows += len(block)
+        for part in self.read(columns):
+            block = part if isinstance(part, Block) else self._checked(part, columns)
+            rows += len(block.lines)
             if rows > MAX_ROWS:
                 raise _too_long(self.name)
-            cells = [block[str(column)] for column in columns]
-            for column, values in zip(columns, cells, strict=True):
-                missing = values.fill_nan(None) if values.dtype.is_float() else values
-                if missing.has_nulls():
-                    line = block[LINE][missing.is_null().arg_true()[0]]
-                    raise self.error(line, f"{self.label(column)} is empty: fill it in or remove the row")
-            if len(block):
-                yield block[LINE], cells
+            if len(block.lines):
+                yield block
         if rows == 0:
             raise StudyError(f"{self.name} holds no data rows")
+
+    def _checked(self, frame: pl.DataFrame, columns: list[int]) -> Block:
+        cells = [frame[str(column)] for column in columns]
+        for column, values in zip(columns, cells, strict=True):
+            missing = values.fill_nan(None) if values.dtype.is_float() else values
+            if missing.has_nulls():
+                line = frame[LINE][missing.is_null().arg_true()[0]]
+                raise self.error(line, f"{self.label(column)} is empty: fill it in or remove the row")
+        return Block(frame[LINE], [Cells.from_series(ids) for ids in cells[:2]], cells[2:])
 
     def error(self, line: int, problem: str) -> StudyError:
         return StudyError(f"{self.name}, {'line' if self.textual else 'row'} {line}: {problem}")
 
     def error_at(self, position: int, columns: list[int], problem: str) -> StudyError:
-        """An error about the data row at `position`. Reading again is cheaper than keeping every line number."""
-        for lines, _ in self.blocks(columns):
+        """An error about the data row at `position`. Reading again spares keeping every line number."""
+        for lines, _, _ in self.blocks(columns):
             if position < len(lines):
                 break
             position -= len(lines)
@@ -98,7 +106,7 @@ def _text_table(path: Path) -> Table:
     encoding = detect_encoding(path)
     layout = find_layout(path.name, next(text_blocks(path, encoding, size=1 << 20), ""))
 
-    def read(columns: list[int]) -> Iterator[pl.DataFrame]:
+    def read(columns: list[int]) -> Iterator[Block | pl.DataFrame]:
         line = layout.first_line
         for text in text_blocks(path, encoding, skip_lines=line - 1):
             block, line = parse_block(layout, text, columns, line)
@@ -124,7 +132,8 @@ def _typed_table(frame: pl.LazyFrame, name: str, form: str) -> Table:
                 )
         yield from chosen.with_row_index(LINE, offset=1).collect().iter_slices(_BLOCK_ROWS)
 
-    return Table(name, form, head.columns, [_as_text(column) for column in head], read)
+    text = [place for place, dtype in enumerate(head.dtypes) if not dtype.is_numeric()]
+    return Table(name, form, head.columns, [_as_text(column) for column in head], read, text_columns=text)
 
 
 def _as_text(column: pl.Series) -> pl.Series:

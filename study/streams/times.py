@@ -103,7 +103,7 @@ class TimeColumn:
 def join_times(parts: list[np.ndarray], where: str) -> Ints | Floats:
     """Concatenate, refusing where an integer would be rounded or a difference would overflow."""
     times = np.concatenate(parts)
-    whole = [part for part in parts if part.dtype.kind == "i"]
+    whole = (part for part in parts if part.dtype.kind == "i")
     if times.dtype.kind == "f" and any(max(-int(part.min()), part.max()) > _EXACT for part in whole):
         raise StudyError(f"{where} mixes fractions with times too large for them: use one whole unit")
     if times.max().item() - times.min().item() >= (2**63 if times.dtype.kind == "i" else np.inf):
@@ -200,6 +200,7 @@ def _fine_seconds(cells: pl.Series) -> pl.Series:
 
 
 def _decimal_comma(cells: pl.Series) -> pl.Series:
+    cells = cells.cast(pl.String)
     return _numbers(cells.set(cells.str.contains(".", literal=True), None).str.replace(",", "."))
 
 
@@ -211,4 +212,5 @@ def _groups_thousands(sample: pl.Series) -> bool:
 
 
 def _grouped(cells: pl.Series) -> pl.Series:
+    cells = cells.cast(pl.String)
     return _numbers(cells.set(~cells.str.contains(_GROUPED), None).str.replace_all(",", ""))
