@@ -6,6 +6,8 @@ Names load on first use, so `import study` costs nothing and starts neither Ray 
 from importlib import import_module
 from typing import Any
 
+__version__ = "0.1.0"
+
 _HOMES = {
     "StudyError": "errors",
     "Model": "causal.model",
@@ -24,6 +26,9 @@ _HOMES = {
     "check_predictor": "prediction.plugins",
     "fit_predictor": "prediction.serving",
     "load_predictor": "prediction.serving",
+    "run_study": "pipeline",
+    "report_study": "pipeline",
+    "replay": "pipeline",
 }
 __all__ = sorted(_HOMES)
 

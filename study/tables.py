@@ -3,12 +3,18 @@
 docs/tables.md explains every column.
 """
 
+import json
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from study.errors import StudyError
+
 FORMAT_VERSION = 1
 """Raise it, and add a migration, when a change alters the meaning or the values of stored rows."""
+
+MANIFEST = "study.json"
 
 Columns = dict[str, Any]
 
@@ -42,14 +48,13 @@ ASSESSMENT: Columns = {
 
 RANKING: Columns = {
     **_integers("queries"),
-    **_floats("mrr", "mrr_se", "oracle_mrr", "entropy", "entropy_se", "kl", "kl_se", "temperature"),
+    **_floats("mrr", "mrr_se", "oracle_mrr", "oracle_mrr_se"),
+    **_floats("entropy", "entropy_se", "kl", "kl_se", "temperature"),
 }
 LADDER: Columns = _floats(
     "chance_mrr", "chance_kl", "state_mrr", "state_kl", "fitted_mrr", "fitted_kl", "fitted_squared_error"
 )
-COUNTERFACTUAL: Columns = _floats(
-    "shift_distance", "shifted_mrr", "shifted_kl", "matched_mrr", "matched_kl", "shuffled_mrr"
-)
+COUNTERFACTUAL: Columns = _floats("shift_distance", "shifted_mrr", "shifted_kl", "shuffled_mrr")
 
 EVALUATION_KEYS: Columns = {
     **dict.fromkeys(("data", "analysis", "predictor", "variant", "schedule", "negatives"), pl.String),
@@ -58,12 +63,8 @@ EVALUATION_KEYS: Columns = {
 
 TABLES: dict[str, Columns] = {
     "estimation": {**HISTORY, "estimator": pl.String, "density": pl.Float64, **ASSESSMENT},
-    "coefficients": {
-        **HISTORY,
-        "estimator": pl.String,
-        **_integers("parent", "child"),
-        **_floats("theta", "estimate", "standard_error"),
-    },
+    # `error` is the estimate minus theta, flattened from [parent, child].
+    "coefficients": {**HISTORY, "estimator": pl.String, "error": pl.List(pl.Float32)},
     "prediction": {
         **HISTORY,
         "predictor": pl.String,
@@ -83,3 +84,33 @@ TABLES: dict[str, Columns] = {
     },
     "failures": dict.fromkeys(("unit", "error", "replay"), pl.String),
 }
+
+KEYS: dict[str, list[str]] = {
+    "estimation": [*HISTORY, "estimator"],
+    "coefficients": [*HISTORY, "estimator"],
+    "prediction": [*HISTORY, "predictor"],
+    "timeline": [*HISTORY, "edge", "start"],
+    "mechanism": [*HISTORY, "parent", "child"],
+    "evaluation": list(EVALUATION_KEYS),
+    "failures": ["unit"],
+}
+"""The columns that identify a row, and by which each table is sorted."""
+
+
+def read_table(folder: Path, name: str) -> pl.DataFrame:
+    """A stored table, or an empty one where the study has no such rows."""
+    path = folder / f"{name}.parquet"
+    return pl.read_parquet(path, glob=False) if path.exists() else pl.DataFrame(schema=TABLES[name])
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """A study's `format`, `id`, `design`, `versions`, `data` fingerprints and `planned` rows per table."""
+    if not (folder / MANIFEST).is_file():
+        raise StudyError(f"{folder} holds no study: make one with `study run --out {folder}`")
+    manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
+    if manifest["format"] != FORMAT_VERSION:
+        raise StudyError(
+            f"{folder} is stored in format {manifest['format']} and this release reads format "
+            f"{FORMAT_VERSION}: upgrade temporal-tradeoff"
+        )
+    return manifest

@@ -16,6 +16,7 @@ Seed = int | np.random.SeedSequence
 MAX_NODES = 200
 """Theta is dense: 19,900 edges take 3.2 GB."""
 MAX_OBJECTS = 10_000
+MAX_SIGMA = 1000
 
 
 def edge_count(nodes: int) -> int:
@@ -74,13 +75,13 @@ def probability_for_parents(nodes: int, objects: int, parents: float) -> float:
     return math.sqrt(1 - (1 - linked) ** (1 / objects))
 
 
-def check_settings(nodes: int, objects: int, p: float, sigma: float, noise: float) -> None:
+def _check_settings(nodes: int, objects: int, p: float, sigma: float, noise: float) -> None:
     """Refuse settings outside the generator's range, naming the first."""
     for name, value, low, high in (
         ("nodes", nodes, 2, MAX_NODES),
         ("objects", objects, 1, MAX_OBJECTS),
         ("p", p, 0, 1),
-        ("sigma", sigma, 0, 1000),
+        ("sigma", sigma, 0, MAX_SIGMA),
         ("noise", noise, 0, 1),
     ):
         if not low <= value <= high:
@@ -108,7 +109,7 @@ def sample_model(
     if p is not None and parents is not None:
         raise StudyError("give p or parents, not both")
     p = 0.5 if p is None else p
-    check_settings(nodes, objects, p, sigma, noise)
+    _check_settings(nodes, objects, p, sigma, noise)
     if parents is not None:
         p = probability_for_parents(nodes, objects, parents)
     edges = edge_count(nodes)

@@ -1,5 +1,175 @@
 """Commands that run studies and show their results."""
 
+import shlex
+import sys
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from study.cli.progress import progress_bar
+from study.errors import StudyError
+
+if TYPE_CHECKING:
+    from study.pipeline import Outcome
+    from study.sweep.launch import Launch
+
 commands = typer.Typer()
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A study's folder.")]
+TrackingUri = Annotated[
+    str | None,
+    typer.Option(metavar="URI", help="An MLflow server or database. Default: mlflow.db in the folder."),
+]
+
+
+@commands.command(epilog="Example: study init design.toml")
+def init(path: Annotated[Path, typer.Argument(help="The file to write.")] = Path("design.toml")) -> None:
+    """Write a commented design to start from."""
+    if path.exists():
+        raise StudyError(f"{path} exists: name another file")
+    path.write_bytes(files("study.sweep").joinpath("template.toml").read_bytes())
+    print(f"Wrote {path}. Edit it, then: study run {shlex.quote(str(path))} --out results/first")
+
+
+@commands.command(epilog="Example: study run design.toml --out results/first --cpus 4")
+def run(
+    out: Annotated[str, typer.Option(metavar="DIR", help="The folder for the results.")],
+    design: Annotated[Path | None, typer.Argument(help="A TOML design. Default: the first paper's.")] = None,
+    cpus: Annotated[int | None, typer.Option(metavar="N", help="Use at most this many CPUs.")] = None,
+    address: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="A Ray cluster to join. Default: a private local one."),
+    ] = None,
+    tracking_uri: TrackingUri = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what the run would take.")] = False,
+) -> None:
+    """Run, resume or extend a study."""
+    from study.pipeline import run_study
+    from study.sweep.design import load_design
+    from study.sweep.launch import Launch, results_folder
+
+    if dry_run:
+        _print_needs(Launch.checked(load_design(design), results_folder(out, tracking_uri), address, cpus))
+        return
+    try:
+        with progress_bar() as progress:
+            outcome = run_study(
+                design, out=out, cpus=cpus, address=address, tracking_uri=tracking_uri, progress=progress
+            )
+    except KeyboardInterrupt:
+        print("Stopped. Finished work is kept: run the same command to go on.", file=sys.stderr)
+        raise typer.Exit(130) from None
+    print(
+        f"Computed {outcome.usage.units:,} units."
+        if outcome.usage.units
+        else "Every unit was already stored."
+    )
+    _print_outcome(outcome, tracking_uri)
+    if len(outcome.failures):
+        first = outcome.failures.row(0, named=True)
+        raise StudyError(
+            f"{len(outcome.failures):,} units kept failing, and the next run retries them; see failures.parquet. "
+            f"The first: {first['error'].splitlines()[0]}\nTo replay it alone: {first['replay']}"
+        )
+
+
+@commands.command(epilog="Example: study report results/paper")
+def report(folder: Folder, tracking_uri: TrackingUri = None) -> None:
+    """Redraw the report from stored rows, and update MLflow."""
+    from study.pipeline import report_study
+
+    with progress_bar() as progress:
+        outcome = report_study(folder, tracking_uri=tracking_uri, progress=progress)
+    _print_outcome(outcome, tracking_uri)
+
+
+@commands.command(epilog="Example: study ui results/paper --port 5000")
+def ui(folder: Folder, port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
+    """Open MLflow on a study, on this machine only."""
+    import os
+
+    from study.pipeline import report_study
+    from study.sweep.environment import MLFLOW_QUIET
+    from study.sweep.tracking import local_uri
+
+    if not (folder / "mlflow.db").exists() and (problem := report_study(folder).tracking_error):
+        raise StudyError(f"could not log {folder} to MLflow: {problem}")
+    print(f"MLflow will answer at http://127.0.0.1:{port} in a few seconds. Ctrl-C stops it.", flush=True)
+    options = [
+        "--backend-store-uri",
+        local_uri(folder),
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+        "--workers",
+        "1",
+    ]
+    os.execve(sys.executable, [sys.executable, "-m", "mlflow", "ui", *options], os.environ | MLFLOW_QUIET)
+
+
+@commands.command(
+    epilog="Example: study fetch paper --tracking-uri http://127.0.0.1:5000 --out results/paper"
+)
+def fetch(
+    name: Annotated[
+        str, typer.Argument(metavar="RUN", help="The id of the study's parent run, or its name.")
+    ],
+    tracking_uri: Annotated[
+        str, typer.Option(metavar="URI", help="The MLflow server that it was logged to.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")],
+) -> None:
+    """Download a study's tables, figures and report from MLflow."""
+    from study.sweep.tracking import fetch_study
+
+    fetch_study(name, tracking_uri, out)
+    print(f"Report: {out / 'report.html'}")
+
+
+@commands.command(epilog="""Example: study replay results/paper '{"table": "estimation", "nodes": 5, ...}'""")
+def replay(
+    folder: Folder, unit: Annotated[str, typer.Argument(help="A `unit` from failures.parquet.")]
+) -> None:
+    """Run one failed unit without Ray, to see its traceback."""
+    from study.sweep.launch import replay_unit
+
+    print(replay_unit(folder, unit).write_ndjson(), end="")
+
+
+def _print_needs(launch: "Launch") -> None:
+    from study.sweep.costs import driver_bytes, largest_point, worker_bytes
+
+    design, plan = launch.design, launch.plan()
+    print(f"Units:     {plan.units:,} to compute, of {sum(plan.planned.values()):,} in the design")
+    if design.grid and (point := largest_point(design)):
+        each = design.models * design.replicates
+        triggers = each * sum(point.triggers for point in design.grid.points())
+        print(f"Histories: {design.grid.size * each:,} at {design.grid.size:,} grid points")
+        print(f"Triggers:  {triggers:,.0f}, and as many again held out")
+        worker, driver = worker_bytes(design, point) / 1e9, driver_bytes(design) / 1e9
+        print(
+            f"Memory:    about {worker + 0.5:.1f} GB per CPU, and {driver + 1:.1f} GB for Ray and the driver"
+        )
+    cpus = launch.cpus or 1
+    print(
+        f"Time:      about {plan.seconds_left / cpus + 15:,.0f} s on {cpus} CPU{'s' * (cpus > 1)}, within a factor of 3"
+    )
+
+
+def _print_outcome(outcome: "Outcome", tracking_uri: str | None) -> None:
+    for finding in outcome.findings:
+        print(f"- {finding}")
+    folder = shlex.quote(str(outcome.folder))
+    print(f"Report: {outcome.folder / 'report.html'}\nTables and figures: {outcome.folder}")
+    # The address may hold a password, so it is never echoed.
+    option = " --tracking-uri URI" if tracking_uri else ""
+    if outcome.tracking_error:
+        print(f"MLflow was not updated ({outcome.tracking_error}).", file=sys.stderr)
+        print(f"To log the study later: study report {folder}{option}", file=sys.stderr)
+    elif tracking_uri:
+        print(f"MLflow: study fetch {outcome.run_id}{option} --out DIR")
+    else:
+        print(f"MLflow: study ui {folder}")

@@ -1,0 +1,86 @@
+"""A whole study, one way: design, rows, report, MLflow."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from study.causal.simulation import History
+from study.progress import Progress, silent
+from study.sweep.design import load_design
+from study.sweep.launch import Launch, results_folder
+from study.sweep.points import Cell
+from study.sweep.store import locked
+from study.sweep.tracking import log_study
+from study.sweep.usage import Usage
+from study.tables import read_manifest, read_table
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a study found and where it went.
+
+    Attributes:
+        failures: the units that kept failing, with `error` and a `replay` command.
+        run_id: MLflow's parent run, or None with the reason in `tracking_error`.
+    """
+
+    folder: Path
+    findings: list[str]
+    failures: pl.DataFrame
+    run_id: str | None
+    tracking_error: str | None
+    usage: Usage = field(default_factory=Usage)
+
+
+def run_study(
+    design: str | Path | dict[str, Any] | None = None,
+    *,
+    out: str | Path,
+    cpus: int | None = None,
+    address: str | None = None,
+    tracking_uri: str | None = None,
+    progress: Progress = silent,
+) -> Outcome:
+    """Run, resume or extend a study in the folder `out`, as `study run` does.
+
+    `design` is a TOML file or a dictionary of the same form; with none, the first paper's.
+    """
+    launch = Launch.checked(load_design(design), results_folder(out, tracking_uri), address, cpus)
+    with locked(launch.folder) as store:
+        return _publish(launch.folder, tracking_uri, progress, launch.run(store, progress))
+
+
+def report_study(
+    folder: str | Path, *, tracking_uri: str | None = None, progress: Progress = silent
+) -> Outcome:
+    """Redraw summaries, figures and report from the stored rows, and bring MLflow up to date."""
+    folder = Path(folder)
+    read_manifest(folder)
+    with locked(folder) as store:
+        store.merge()
+        return _publish(folder, tracking_uri, progress, Usage())
+
+
+def replay(folder: str | Path, row: dict[str, Any]) -> History:
+    """Generate again the history behind a row of one of the study's tables."""
+    from study.sweep.work import replay_history
+
+    return replay_history(Cell.from_keys(read_manifest(Path(folder))["design"]["seed"], row))
+
+
+def _publish(folder: Path, tracking_uri: str | None, progress: Progress, usage: Usage) -> Outcome:
+    from study.report.page import write_report
+
+    progress("drawing the report", 0, 2)
+    report = write_report(folder)
+    progress("logging to MLflow", 1, 2)
+    run_id = problem = None
+    try:
+        run_id = log_study(folder, tracking_uri, report.summaries, report.headline)
+    except (
+        Exception
+    ) as error:  # Servers, databases and artifact stores fail in many ways, and none loses a row.
+        problem = f"{type(error).__name__}: {error}".splitlines()[0]
+    return Outcome(folder, report.findings, read_table(folder, "failures"), run_id, problem, usage)
