@@ -1,5 +1,6 @@
 """Commands that run studies and show their results."""
 
+import os
 import shlex
 import sys
 from importlib.resources import files
@@ -88,8 +89,6 @@ def report(folder: Folder, tracking_uri: TrackingUri = None) -> None:
 @commands.command(epilog="Example: study ui results/paper --port 5000")
 def ui(folder: Folder, port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
     """Open MLflow on a study, on this machine only."""
-    import os
-
     from study.pipeline import report_study
     from study.sweep.environment import MLFLOW_QUIET
     from study.sweep.tracking import local_uri
@@ -140,7 +139,7 @@ def replay(
 
 
 def _print_needs(launch: "Launch") -> None:
-    from study.sweep.costs import driver_bytes, largest_point, worker_bytes
+    from study.sweep.costs import PROCESS_BYTES, driver_bytes, largest_point, worker_bytes
 
     design, plan = launch.design, launch.plan()
     print(f"Units:     {plan.units:,} to compute, of {sum(plan.planned.values()):,} in the design")
@@ -149,11 +148,9 @@ def _print_needs(launch: "Launch") -> None:
         triggers = each * sum(point.triggers for point in design.grid.points())
         print(f"Histories: {design.grid.size * each:,} at {design.grid.size:,} grid points")
         print(f"Triggers:  {triggers:,.0f}, and as many again held out")
-        worker, driver = worker_bytes(design, point) / 1e9, driver_bytes(design) / 1e9
-        print(
-            f"Memory:    about {worker + 0.5:.1f} GB per CPU, and {driver + 1:.1f} GB for Ray and the driver"
-        )
-    cpus = launch.cpus or 1
+        worker, driver = (worker_bytes(design, point) + PROCESS_BYTES) / 1e9, driver_bytes(design) / 1e9
+        print(f"Memory:    about {worker:.1f} GB per CPU, and {driver + 1:.1f} GB for Ray and the driver")
+    cpus = launch.cpus or os.cpu_count() or 1
     print(
         f"Time:      about {plan.seconds_left / cpus + 15:,.0f} s on {cpus} CPU{'s' * (cpus > 1)}, within a factor of 3"
     )

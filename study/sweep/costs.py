@@ -12,6 +12,9 @@ MAX_POINTS = 100_000
 ERROR_EDGES = 45
 """Up to this many edges, every coefficient's error is stored for every history."""
 
+PROCESS_BYTES = 5e8
+"""What a CPU's worker and actor take before they hold any data."""
+
 _ROW_BYTES = 1500
 _SECONDS_PER_ACTIVATION = {"counts": 3e-6, "counts-plus": 5e-5}
 
@@ -66,11 +69,12 @@ def largest_point(design: Design) -> Point | None:
     return Point(max(grid.nodes), 1, 0, None, 0, max(grid.horizon), max(grid.rate), 0)
 
 
-def affordable_cpus(design: Design, cpus: int) -> int:
-    """How many of this machine's `cpus` can work at once within its memory."""
-    point = largest_point(design)
-    fitting = psutil.virtual_memory().total // (worker_bytes(design, point) + 5e8) if point else cpus
-    return max(1, min(cpus, int(fitting)))
+def affordable_cpus(design: Design, cpus: int | None) -> int | None:
+    """`cpus` (None for all), or fewer if this machine's memory cannot keep so many at work."""
+    if (point := largest_point(design)) is None:
+        return cpus
+    fitting = max(1, int(psutil.virtual_memory().total / (worker_bytes(design, point) + PROCESS_BYTES)))
+    return fitting if fitting < (cpus or psutil.cpu_count() or 1) else cpus
 
 
 def check_feasible(design: Design, local: bool) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from study.errors import StudyError
+from study.prediction.registry import make_predictor
 from study.progress import Progress
 from study.streams.events import Events
 from study.sweep.analyses import fingerprint, read_streams, stream_runs
@@ -37,16 +38,13 @@ class Launch:
 
     @classmethod
     def checked(cls, design: Design, folder: Path, address: str | None, cpus: int | None) -> "Launch":
-        from study.prediction.evaluation import all_cores
-        from study.prediction.registry import make_predictor
-
         if cpus is not None and cpus < 1:
             raise StudyError(f"--cpus must be 1 or more, not {cpus}")
         check_feasible(design, local=is_private(address))
         for name in _users_predictors(design):
             make_predictor(name)
         if is_private(address):
-            cpus = affordable_cpus(design, cpus or all_cores())
+            cpus = affordable_cpus(design, cpus)
         launch = cls(design, folder, read_streams(design), address, cpus)
         check_compatible(folder, design, launch._fingerprints())
         return launch

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+OUT ?= results/paper
+BIN := .venv/bin
+
+.PHONY: run test lint pins
+
+run: .venv/run-ready
+	$(BIN)/study run jobs/paper.toml --out $(OUT)
+
+test: .venv/test-ready
+	$(BIN)/python -m pytest --numprocesses 2
+
+lint: .venv/test-ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+pins: .venv/test-ready
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip compile --quiet --no-header --no-annotate --extra test --output-file pins.txt pyproject.toml
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/run-ready: pyproject.toml pins.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint pins.txt --editable .
+	touch $@
+
+.venv/test-ready: pyproject.toml pins.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint pins.txt --editable ".[test]"
+	touch $@ .venv/run-ready

@@ -1,0 +1,1 @@
+"""Models trained elsewhere: export a graph with its truth, and score what comes back."""

@@ -1,0 +1,135 @@
+import io
+import secrets
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import polars as pl
+import psutil
+import pytest
+from polars.testing import assert_frame_equal
+
+from study.sweep import environment, work
+from study.sweep.design import load_design
+from study.sweep.parts import unpack
+from study.sweep.plan import Plan
+from study.sweep.store import stored_keys
+from study.sweep.tracking import local_uri, open_client
+from study.tables import KEYS, read_table
+
+LONG = """
+name = "long"
+models = 600
+[grid]
+p = 0.3
+sigma = [1.0, 2.0]
+[methods]
+predictors = []
+"""
+
+
+class Harness:
+    """Helpers for tests that run real studies. Every process that they start is ended by its id."""
+
+    @staticmethod
+    def without_ray(design, table):
+        """A table's rows from the stages called in a row, in as few batches as the plan allows."""
+        plan = Plan(load_design(design), [], lambda name: stored_keys(Path("/nowhere"), name))
+        parts = []
+        while plan.units_left:
+            batch = plan.take(1)
+            if batch.table == table == "prediction":
+                parts.append(work.predict_batch(batch))
+            elif batch.table == table:
+                fittings = work.reduce_batch(batch)
+                parts.append(work.assess_batch(batch, fittings, work.fit_batch(fittings)))
+        return pl.concat(unpack(io.BytesIO(part), table) for part in parts).sort(KEYS[table])
+
+    @staticmethod
+    def runs(folder, uri=None):
+        client = open_client(uri or local_uri(folder))
+        return client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
+
+    @staticmethod
+    def wait_for(condition, seconds=240):
+        deadline = time.monotonic() + seconds
+        while not (value := condition()):
+            assert time.monotonic() < deadline, "gave up waiting"
+            time.sleep(0.02)
+        return value
+
+    @staticmethod
+    def free_port():
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            return probe.getsockname()[1]
+
+    @staticmethod
+    def listens(port):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    @staticmethod
+    def alive(processes):
+        found = []
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                    found.append(process)
+        return found
+
+    @classmethod
+    @contextmanager
+    def started(cls, *arguments, **options):
+        """A `python` process, which is ended afterwards with all that it started."""
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
+        with psutil.Popen([sys.executable, *map(str, arguments)], **options) as process:
+            try:
+                yield process
+            finally:
+                if process.poll() is None:
+                    for member in [*process.children(recursive=True), process]:
+                        with suppress(psutil.NoSuchProcess):
+                            member.kill()
+
+
+@pytest.fixture(scope="session")
+def harness():
+    return Harness
+
+
+@pytest.fixture(scope="session")
+def long_study(tmp_path_factory):
+    """A design long enough to disturb, and a check that a folder holds its undisturbed results."""
+    design = tmp_path_factory.mktemp("long") / "long.toml"
+    design.write_text(LONG)
+    expected = Harness.without_ray(design, "estimation")
+
+    def check(folder, uri=None):
+        assert_frame_equal(read_table(folder, "estimation"), expected, check_exact=True)
+        assert not (folder / "parts").exists()
+        assert not (folder / "failures.parquet").exists()
+        assert sorted(run.info.run_name for run in Harness.runs(folder, uri)) == [
+            "long",
+            "mle sigma=1.0",
+            "mle sigma=2.0",
+        ]
+
+    return design, check
+
+
+@pytest.fixture
+def loopback(tmp_path, monkeypatch):
+    """The environment for a cluster that stays on this machine, with token authentication on."""
+    variables = (
+        environment.RAY_LOOPBACK | environment.MLFLOW_QUIET | environment.private_home(tmp_path / "home")
+    )
+    for name, value in {
+        **variables,
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+    }.items():
+        monkeypatch.setenv(name, value)

@@ -1,0 +1,96 @@
+import tomllib
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import study
+from study.sweep.design import load_design
+from study.sweep.launch import results_folder
+from study.sweep.points import Cell, Point
+
+JOBS = Path(__file__).parents[2] / "jobs"
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("modles = 3", "unknown key modles"),
+        ("[grid]\nsigmas = 1", "unknown key grid.sigmas"),
+        ("[grid]\np = [0.5, 1.5]", "grid.p"),
+        ("[grid]\np = nan", "grid.p"),
+        ("[grid]\np = []", "grid.p"),
+        ("[grid]\nsigma = -1", "grid.sigma"),
+        ("[grid]\nnodes = 1", "grid.nodes"),
+        ("[grid]\nnodes = true", "grid.nodes"),
+        ("[grid]\nnodes = 100000", "grid.nodes"),
+        ("[grid]\nnodes = 150", "grid.nodes"),
+        ("[grid]\nhorizon = 1e12", "grid.horizon"),
+        ("[grid]\np = 0.1\nparents = 2", "p or parents"),
+        ("[grid]\nparents = 9", "parents"),
+        ("models = 10_000_000_000", "models"),
+        ("[methods]\nestimators = ['ols']", "methods.estimators"),
+        ("[methods]\npredictors = ['count']", "methods.predictors"),
+        ("[methods]\npredictors = ['absent_module:Model']", "absent_module"),
+        ("[streams]\ndata = 'absent.csv'", "absent.csv"),
+        ("[grid", "not a TOML file"),
+    ],
+)
+def test_a_wrong_design_gets_one_line_and_writes_nothing(tmp_path, text, named):
+    (tmp_path / "design.toml").write_text(text)
+    with pytest.raises(study.StudyError, match=named) as error:
+        study.run_study(tmp_path / "design.toml", out=tmp_path / "out")
+    assert "\n" not in str(error.value)
+    assert not (tmp_path / "out").exists()
+
+
+def test_no_design_means_the_papers():
+    design = load_design()
+    assert design == load_design(JOBS / "paper.toml")
+    assert (design.grid.size, design.models) == (54, 20)
+
+
+@pytest.mark.parametrize(
+    "path", [*sorted(JOBS.glob("*.toml")), files("study.sweep") / "template.toml"], ids=lambda path: path.name
+)
+def test_ready_designs_survive_being_resolved(path):
+    design = load_design(tomllib.loads(path.read_text()))
+    assert load_design(design.resolved()) == design
+
+
+def test_whole_numbers_and_repeats_do_not_make_other_points():
+    (point,) = load_design({"grid": {"p": 0.5, "sigma": [1, 1.0], "horizon": 100}}).grid.points()
+    assert repr(point) == repr(Point(5, 20, 0.5, None, 1.0, 100.0, 0.5, 0.0))
+
+
+def test_horizons_and_replicates_share_theta_but_not_their_draws():
+    point = Point(5, 20, 0.5, None, 1.0, 100.0, 0.5, 0.0)
+    first = Cell(0, point, 0, 0)
+    for other in (Cell(0, point._replace(horizon=200.0), 0, 0), Cell(0, point, 0, 1)):
+        assert np.array_equal(first.draw_model().theta, other.draw_model().theta)
+        assert first.seed("history") != other.seed("history")
+    for other in (Cell(1, point, 0, 0), Cell(0, point, 1, 0)):
+        assert not np.array_equal(first.draw_model().theta, other.draw_model().theta)
+
+
+def test_a_job_that_would_lose_its_results_is_refused(monkeypatch, tmp_path):
+    monkeypatch.setenv("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")
+    for out, uri in (
+        ("results", None),
+        (tmp_path, "sqlite:///mlflow.db"),
+        (tmp_path / "runtime_resources/x", None),
+    ):
+        with pytest.raises(study.StudyError, match="would be lost"):
+            results_folder(out, uri)
+    assert results_folder(tmp_path, None) == tmp_path
+    assert results_folder("results", "http://127.0.0.1:5000").is_absolute()
+
+
+def test_init_writes_a_design_that_a_dry_run_sizes(study_command, tmp_path):
+    assert study_command("init", cwd=tmp_path).returncode == 0
+    assert "exists" in study_command("init", cwd=tmp_path).stderr
+    printed = study_command("run", "design.toml", "--out", "out", "--dry-run", cwd=tmp_path).stdout
+    assert "360 to compute" in printed
+    assert "4,500,000" in printed
+    assert not (tmp_path / "out").exists()

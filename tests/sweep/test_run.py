@@ -1,0 +1,129 @@
+"""Whole studies on a private local Ray, through the real command line."""
+
+import json
+import math
+import shlex
+import signal
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import study
+from study.tables import read_table
+
+PLUGIN = """
+import os
+import numpy as np
+
+class Fussy:
+    def fit(self, train):
+        if train.nodes == 4 and os.environ.get("FUSSY"):
+            raise RuntimeError("four nodes are too few")
+        self.counts = np.bincount(train.dst, minlength=train.nodes)
+
+    def score(self, src, time, candidates):
+        return self.counts[candidates]
+
+    def update(self, src, dst, time):
+        np.add.at(self.counts, dst, 1)
+"""
+DESIGN = """
+name = "mixed"
+models = {models}
+[grid]
+nodes = [4, 11]
+parents = 2
+sigma = {sigma}
+horizon = 300
+[methods]
+estimators = ["mle:known", "firth"]
+predictors = ["edgebank", "fussy:Fussy"]
+[streams]
+data = "events.csv"
+predictors = "counts"
+runs = 1
+"""
+
+
+def test_a_study_survives_failing_units_and_a_dead_mlflow_and_is_then_extended(
+    study_command, harness, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "fussy.py").write_text(PLUGIN)
+    rng = np.random.default_rng(0)
+    pl.DataFrame(
+        {"src": rng.integers(0, 20, 500), "dst": rng.geometric(0.2, 500), "time": range(500)}
+    ).write_csv("events.csv")
+    design, out = tmp_path / "mixed.toml", tmp_path / "out"
+
+    design.write_text(DESIGN.format(models=1, sigma=[1]))
+    monkeypatch.setenv("FUSSY", "1")
+    down = f"http://127.0.0.1:{harness.free_port()}"
+    first = study_command("run", design, "--out", out, "--cpus", 1, "--tracking-uri", down)
+    assert first.returncode == 1, first.stderr
+    assert "MLflow was not updated" in first.stderr
+    (failure,) = read_table(out, "failures").iter_rows(named=True)
+    assert failure["error"] == "RuntimeError: four nodes are too few"
+    assert json.loads(failure["unit"])["predictor"] == "fussy:Fussy"
+    assert [len(read_table(out, name)) for name in ("estimation", "prediction", "evaluation")] == [4, 3, 1]
+    assert 'fussy.py", line' in study_command(*shlex.split(failure["replay"])[1:]).stderr
+
+    monkeypatch.delenv("FUSSY")
+    design.write_text(DESIGN.format(models=2, sigma=[1, 30]))
+    second = study_command("run", design, "--out", out, "--cpus", 2)
+    assert second.returncode == 0, second.stderr
+    assert "Computed 25 units" in second.stdout
+    assert not (out / "failures.parquet").exists()
+    for table in ("estimation", "prediction"):
+        assert_frame_equal(read_table(out, table), harness.without_ray(design, table), check_exact=True)
+    assert read_table(out, "evaluation")["mrr"].item() == study.evaluate(study.read_events("events.csv")).mrr
+
+    assert study.run_study(design, out=out).usage.units == 0
+    runs = harness.runs(out)
+    (parent,) = (run for run in runs if "mlflow.parentRunId" not in run.data.tags)
+    assert len(runs) == 1 + 4 * 4 + 1
+    assert {run.info.status for run in runs} == {"FINISHED"}
+    assert read_table(out, "estimation")["squared_error"].is_infinite().any()
+    assert all(
+        math.isfinite(value) and abs(value) < 1e300 for run in runs for value in run.data.metrics.values()
+    )
+    (child,) = (
+        run
+        for run in runs
+        if run.info.run_name == "firth nodes=4 p={p} sigma=1.0".format(**{"p": run.data.params.get("p")})
+    )
+    own = read_table(out, "estimation").filter(nodes=4, sigma=1, estimator="firth")["kl"]
+    assert child.data.metrics["kl_mean"] == pytest.approx(own.mean())
+    assert child.data.metrics["kl_se"] == pytest.approx(own.std() / math.sqrt(2))
+    artifacts = {path.name for path in (out / "mlartifacts" / parent.info.run_id / "artifacts").iterdir()}
+    assert {"design.toml", "estimation.parquet", "figures", "report.html"} <= artifacts
+
+
+def test_a_run_that_is_interrupted_and_then_killed_resumes_to_the_same_tables(
+    study_command, harness, long_study, tmp_path
+):
+    design, check = long_study
+    arguments = ("run", design, "--out", tmp_path, "--cpus", 1)
+    for ending in (signal.SIGINT, signal.SIGKILL):
+        with harness.started("-m", "study", *arguments) as driver:
+            harness.wait_for(lambda: list(tmp_path.glob("parts/*.zip")))
+            family = driver.children(recursive=True)
+            sockets = [found for member in family for found in member.net_connections("inet")]
+            with pytest.raises(study.StudyError, match="another run"):
+                study.report_study(tmp_path)
+            driver.send_signal(ending)
+            assert driver.wait(60) == (130 if ending == signal.SIGINT else -9)
+            harness.wait_for(lambda family=family: not harness.alive(family))
+        assert {
+            end.ip.removeprefix("::ffff:") for found in sockets for end in (found.laddr, found.raddr) if end
+        } <= {"127.0.0.1", "::1"}
+        assert 0 < len(read_table(tmp_path, "estimation")) < 1200
+
+    resumed = study_command(*arguments[:-1], 2)
+    assert resumed.returncode == 0, resumed.stderr
+    assert "Computed 1,200" not in resumed.stdout
+    check(tmp_path)
