@@ -1,6 +1,8 @@
 """Commands that rank links on a stream."""
 
 import json
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -62,9 +64,6 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Fit link predictors on a stream and rank its last 15% of events."""
-    import sys
-    from contextlib import redirect_stdout
-
     from study.prediction import evaluation
     from study.prediction.registry import make_predictor
     from study.streams.benchmarks import load_stream

@@ -15,6 +15,7 @@ from study.progress import Progress, silent
 from study.streams.events import Events, Split
 from study.streams.negatives import Sampler, default_negatives
 from study.streams.queries import Chunk
+from study.streams.reading import read_events
 from study.streams.schedules import check_schedule
 from study.streams.splits import split_events
 
@@ -70,12 +71,17 @@ class Evaluation:
         return asdict(self)
 
 
-def all_cores() -> int:
+def thread_count(threads: int | None) -> int:
+    """As many as were asked for, or one for each core that this process may use."""
+    if threads is not None:
+        if threads < 1:
+            raise StudyError(f"threads must be 1 or more, not {threads}")
+        return threads
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def evaluate(
-    events: Events,
+    events: Any,
     predictor: Any = "counts",
     *,
     schedule: str = "strict",
@@ -90,6 +96,7 @@ def evaluate(
     """Fit a predictor and rank each test event's destination among its negatives.
 
     Args:
+        events: from `read_events` or `load_benchmark`, or a path or frame to read.
         predictor: a built-in name, "module:Class", or your own class or unfitted instance. An instance is
             copied for each run.
         schedule: "strict", "event" or "batch:N", which says when a scored event joins the history.
@@ -100,10 +107,7 @@ def evaluate(
         fit_schedule: the schedule to fit and choose under, if not the one that is scored.
         settings: passed to the predictor's constructor.
     """
-    if not isinstance(events, Events):
-        raise StudyError(
-            f"expected events, not a {type(events).__name__}: pass it to study.read_events first"
-        )
+    events = read_events(events)
     if runs < 1:
         raise StudyError(f"runs must be 1 or more, not {runs}")
     negatives = negatives or default_negatives(events)
@@ -114,7 +118,7 @@ def evaluate(
             schedule=schedule,
             negatives=negatives,
             seed=seed + run,
-            threads=threads or all_cores(),
+            threads=thread_count(threads),
             progress=progress,
             fit_schedule=fit_schedule,
         )

@@ -75,6 +75,14 @@ class Adapter(Predictor):
         self._seed = training.seed
         self._start(training.events)
 
+    def _start(self, events: Events) -> None:
+        self._model, self._nodes, self._seen = self._new_model(), events.nodes, self._trained
+        # A child stream, so that the model's own use of the seed does not repeat these draws.
+        (self._rng,) = np.random.default_rng(self._seed).spawn(1)
+        self._codes = self._rng.permutation(events.nodes)
+        pool, ids = np.sort(self._codes[events.pool]), events.ids.to_numpy()[np.argsort(self._codes)]
+        self._model.fit(Train(*self._copies(events, 0, self._trained), events.nodes, pool, ids, self._seed))
+
     def replay(self, events: Events, queries: Queries) -> Floats:
         if len(queries) and queries.visible[0] < self._trained:
             raise StudyError(f"{self._name} cannot score events that it was trained on")
@@ -97,14 +105,6 @@ class Adapter(Predictor):
         return {
             key: value if isinstance(value, plain) else repr(value) for key, value in self._settings.items()
         }
-
-    def _start(self, events: Events) -> None:
-        self._model, self._nodes, self._seen = self._new_model(), events.nodes, self._trained
-        # A child stream, so that the model's own use of the seed does not repeat these draws.
-        (self._rng,) = np.random.default_rng(self._seed).spawn(1)
-        self._codes = self._rng.permutation(events.nodes)
-        pool, ids = np.sort(self._codes[events.pool]), events.ids.to_numpy()[np.argsort(self._codes)]
-        self._model.fit(Train(*self._copies(events, 0, self._trained), events.nodes, pool, ids, self._seed))
 
     def _copies(self, events: Events, start: int, stop: int) -> tuple[Ints, Ints, Floats]:
         """New arrays, since a view's `base` would hold the events to come."""

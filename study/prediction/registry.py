@@ -29,7 +29,7 @@ def check_name(name: str) -> str:
     return name
 
 
-def make_predictor(name: str, **settings: Any) -> "Predictor":
+def make_predictor(name: str, /, **settings: Any) -> "Predictor":
     """A new, unfitted predictor. `settings` go to its constructor."""
     if check_name(name) not in _CLASSES:
         from study.prediction.plugins import adapt

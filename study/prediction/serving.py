@@ -13,7 +13,7 @@ import polars as pl
 from filelock import FileLock
 
 from study.errors import StudyError
-from study.prediction.evaluation import all_cores, training_for
+from study.prediction.evaluation import thread_count, training_for
 from study.prediction.protocol import Predictor
 from study.prediction.registry import PREDICTORS, make_predictor
 from study.progress import Progress, silent
@@ -127,7 +127,7 @@ def fit_predictor(
     split = split_events(events)
     sampler = Sampler(events, split, negatives or default_negatives(events), seed)
     predictor.fit(
-        training_for(events, split, sampler, check_schedule(schedule), seed, threads or all_cores(), progress)
+        training_for(events, split, sampler, check_schedule(schedule), seed, thread_count(threads), progress)
     )
     return FittedPredictor(name, predictor, events)
 
@@ -139,7 +139,7 @@ def load_predictor(path: str | Path) -> FittedPredictor:
             header = json.loads(archive.read(_HEADER))
             if header["version"] != FORMAT_VERSION:
                 raise StudyError(
-                    f"{path} has format version {header['version']}, and this release reads {FORMAT_VERSION}: "
+                    f"{path} has format version {header['version']}, not {FORMAT_VERSION}: "
                     "use the release that wrote it, or train again"
                 )
             stream, nodes = (pl.read_parquet(archive.read(f"{name}.parquet")) for name in ("events", "nodes"))

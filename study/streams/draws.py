@@ -36,6 +36,24 @@ class Exclusions(NamedTuple):
     fresh: Rows
 
 
+class Request(NamedTuple):
+    """The lists to draw for consecutive events from position `start` on.
+
+    Attributes:
+        group: each event's row in the `Exclusions`.
+        known_counts: how many of its negatives are historical.
+        offsets: the bounds of the finished lists, which include the true destination.
+    """
+
+    key: np.uint64
+    start: int
+    src: Codes
+    true: Codes
+    group: Ints
+    known_counts: Ints
+    offsets: Ints
+
+
 @compiled(inline="always")
 def _mix(state: np.uint64) -> np.uint64:
     """SplitMix64's output function, which turns a counter into random bits."""
@@ -109,18 +127,10 @@ def _shuffle(key: np.uint64, listed: Codes) -> int:
 
 @compiled
 def draw_by_scanning(
-    key: np.uint64,
-    start: int,
-    src: Codes,
-    true: Codes,
-    group: Ints,
-    known_counts: Ints,
-    offsets: Ints,
-    history: Rows,
-    exclusions: Exclusions,
-    pool: Codes,
+    request: Request, history: Rows, exclusions: Exclusions, pool: Codes
 ) -> tuple[Codes, Ints]:
     """Sorted lists and the true destinations' places, for lists that take a good part of the pool."""
+    key, start, src, true, group, known_counts, offsets = request
     candidates = np.empty(offsets[-1] + 1, np.int32)
     positive = np.empty(len(src), np.int64)
     status = np.empty(len(pool), np.uint8)
@@ -159,19 +169,9 @@ def draw_by_scanning(
 
 
 @compiled
-def draw_by_rank(
-    key: np.uint64,
-    start: int,
-    src: Codes,
-    true: Codes,
-    group: Ints,
-    known_counts: Ints,
-    offsets: Ints,
-    history: Rows,
-    exclusions: Exclusions,
-    pool: Codes,
-) -> tuple[Codes, Ints]:
+def draw_by_rank(request: Request, history: Rows, exclusions: Exclusions, pool: Codes) -> tuple[Codes, Ints]:
     """Shuffled lists and the true destinations' places, without a walk over the pool or a source's row."""
+    key, start, src, true, group, known_counts, offsets = request
     candidates = np.empty(offsets[-1], np.int32)
     positive = np.empty(len(src), np.int64)
     marks = np.zeros(len(pool) + 1, np.uint8)

@@ -18,7 +18,7 @@ import numpy as np
 
 from study.arrays import Codes, Ints
 from study.errors import StudyError
-from study.streams.draws import Exclusions, Rows, draw_by_rank, draw_by_scanning, hide_among
+from study.streams.draws import Exclusions, Request, Rows, draw_by_rank, draw_by_scanning, hide_among
 from study.streams.events import Events, Split
 from study.streams.queries import Chunk, Queries
 from study.streams.schedules import visible_history
@@ -168,8 +168,8 @@ class Sampler:
         def lists(start: int, stop: int) -> tuple[Ints, Codes, Ints]:
             own = slice(start - first, stop - first)
             offsets = ends[own.start : own.stop + 1] - ends[own.start]
-            queries = (src[own], true[own], group[own], known[own], offsets)
-            return offsets, *draw(key, start, *queries, history, exclusions, pool)
+            request = Request(key, start, src[own], true[own], group[own], known[own], offsets)
+            return offsets, *draw(request, history, exclusions, pool)
 
         return lists
 

@@ -1,5 +1,6 @@
 """What the baselines share: following a stream, and reading a source's row for a list of candidates."""
 
+import inspect
 from abc import abstractmethod
 from typing import Any, NamedTuple
 
@@ -49,6 +50,8 @@ class Baseline(Predictor):
         return self._answer(events, queries)
 
     def restore(self, parameters: dict[str, Any]) -> None:
+        # The constructor refuses the settings that would take a kernel out of bounds.
+        type(self)(**{name: parameters[name] for name in inspect.signature(type(self)).parameters})
         for name in self.parameters():
             setattr(self, name, parameters[name])
         self._nodes = 0
@@ -66,9 +69,15 @@ class Baseline(Predictor):
 
     def _step(self, events: Events, queries: Queries) -> np.ndarray:
         stop = int(queries.visible[-1]) if len(queries) else self._seen
-        history = (events.src[:stop], events.dst[:stop], events.elapsed[:stop])
-        asked = (queries.src, queries.elapsed, queries.visible, queries.offsets, queries.candidates)
-        values = self._run(Step(self._seen, *map(_read_only, history + asked)))
+        history: tuple[np.ndarray, ...] = (events.src[:stop], events.dst[:stop], events.elapsed[:stop])
+        asked: tuple[np.ndarray, ...] = (
+            queries.src,
+            queries.elapsed,
+            queries.visible,
+            queries.offsets,
+            queries.candidates,
+        )
+        values = self._run(Step(self._seen, *map(_read_only, (*history, *asked))))
         self._seen = stop
         return values
 

@@ -43,7 +43,8 @@ class PopTrack(Baseline):
             totals += [np.sum(1 / midranks(chunk, own)) for own in scores]
             queries += len(chunk.queries)
         best = rivals[totals.argmax()]
-        self.restore({**best.parameters(), "validation_mrr": float(totals.max() / queries)})
+        self.decay, self.split, self.validation_mrr = best.decay, split, float(totals.max() / queries)
+        self._nodes = 0
 
     def parameters(self) -> dict[str, Any]:
         return {"decay": self.decay, "split": self.split, "validation_mrr": self.validation_mrr}
@@ -52,6 +53,8 @@ class PopTrack(Baseline):
         # A count is decayed only when read or raised, from the batch in which it was last raised.
         self._counts, self._batches = np.zeros(nodes), np.zeros(nodes, np.int64)
         self._powers = np.empty(0)
+        if not 0 <= self.split[0] <= self.split[1]:
+            raise StudyError(f"poptrack's split {self.split} is out of order: fit it again")
 
     def _run(self, step: Step) -> Floats:
         batches = len(step.src) // _BATCH + 3
