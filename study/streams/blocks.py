@@ -75,7 +75,7 @@ def _parse_irregular(
                 extra_columns="ignore",
                 raise_if_empty=False,
             )
-            .select(names if quoted else [names[column] for column in (*columns, width)])
+            .select(names if quoted else [names[column] for column in {*columns, width - 1, width}])
             .collect()
         )
     except pl.exceptions.ComputeError as error:
@@ -96,6 +96,16 @@ def _parse_irregular(
                 f"{layout.name}, line {long[LINE][0]}: more than the {width} fields of the other rows:"
                 " quote values that hold the separator"
             )
-    if any(block[names[column]].has_nulls() for column in columns) or quoted:
-        block = block.filter(pl.any_horizontal(pl.exclude(LINE).str.strip_chars() != ""))
+    block = block.filter(pl.any_horizontal(pl.exclude(LINE).str.strip_chars() != ""))
+    # A row that lost a field has its later ones in the wrong columns, unless rows here often end early.
+    if len(layout.sample[-1]) >= 0.9 * len(layout.sample[0]) and block[names[width - 1]].has_nulls():
+        lines = text.split("\n")
+        for line in block.filter(pl.col(names[width - 1]).is_null())[LINE]:
+            if (row := lines[line - first_line]).count(layout.separator) < width - 1 and not row.count(
+                '"'
+            ) % 2:
+                raise StudyError(
+                    f"{layout.name}, line {line}: {row[:40]!r} has fewer than the {width} fields of the other"
+                    " rows: complete or remove it"
+                )
     return block, next_line

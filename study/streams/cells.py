@@ -1,10 +1,14 @@
 """Cells as spans of bytes. A large file's ids are numbered without ever becoming strings."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from study.arrays import Codes, Ints
 from study.compiled import compiled
@@ -140,13 +144,26 @@ def _packed(data: np.ndarray, starts: Ints, offsets: Ints) -> np.ndarray:
     return packed
 
 
+@intrinsic
+def _prefetch(_: Any, address: Any) -> tuple[Any, Callable]:
+    """Start loading an address into the cache, without waiting for it."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        builder.call(function, [builder.inttoptr(arguments[0], pointer), flag(0), flag(3), flag(1)])
+
+    return types.void(types.uint64), generate
+
+
 @compiled
 def _home(tag: np.uint64, mask: np.uint64) -> np.uint64:
     mixed = tag * _MIXER
     return (((mixed ^ (mixed >> np.uint64(32))) * _MIXER) >> np.uint64(32)) & mask
 
 
-@compiled
+@compiled(inline="always")
 def _tag(words: np.ndarray, start: int, length: int) -> np.uint64:
     """A slot's first word, which is never zero and tells lengths apart."""
     if length < 8:
@@ -184,14 +201,15 @@ def _intern(
 ) -> int:
     mask = np.uint64(len(slots) - 1)
     tags, homes = np.empty(_BATCH, np.uint64), np.empty(_BATCH, np.uint64)
+    # A batch at a time, so that its cache misses overlap.
     for first in range(0, len(starts), _BATCH):
         size = min(_BATCH, len(starts) - first)
         for step in range(size):
             tags[step] = _tag(words, starts[first + step], ends[first + step] - starts[first + step])
             homes[step] = _home(tags[step], mask)
-        # Touching a batch's slots and bytes first lets their cache misses overlap. The values are overwritten.
+            _prefetch(slots.ctypes.data + np.uint64(16) * homes[step])
         for step in range(size):
-            keys[first + step] = stored[slots[homes[step], 1] >> _CODE_BITS]
+            _prefetch(stored.ctypes.data + (slots[homes[step], 1] >> _CODE_BITS))
         for step in range(size):
             start, length, slot = starts[first + step], ends[first + step] - starts[first + step], homes[step]
             while slots[slot, 0]:

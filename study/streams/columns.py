@@ -138,8 +138,8 @@ def _times_by_content(table: Table) -> list[int]:
         if later[0] in ordered:
             return [] if len(unix) == 1 and unix[0] in ordered else later
         varied = distinct[later[0]] >= 2 * max(distinct[place] for place in filled[:2])
-        few_rows = len(table.sample[later[0]]) == 1
-        return later if few_rows or (varied and filled[0] not in ordered) else []
+        shuffled = varied and filled[0] not in ordered and not table.header[later[0]]
+        return later if shuffled or distinct[later[0]] == 1 else []
     # Beside a weight or a label, the time is the column that is both in order and the most varied.
     return [
         place

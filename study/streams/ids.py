@@ -8,10 +8,11 @@ import polars as pl
 from study.arrays import Codes
 from study.compiled import compiled
 from study.streams.cells import Cells, Spellings
+from study.streams.layout import SHEET_ERROR
 
-_MISSING = r"(?i)^(na|#?n/a|nan|null|none|\\n|\?|-|<na>)$"
+_MISSING = r"(?i)^(na|n/a|nan|-?inf|null|none|\\n|\?|-|<na>)$"
 # A spreadsheet's 1.23457E+18, like a float's 1.2e+18, has lost the digits that told ids apart.
-_ROUNDED = r"^\d[.,]\d{1,5}E\+\d\d$|^\d(\.\d{1,16})?e\+(1[6-9]|[2-9]\d)$"
+_ROUNDED = r"^\d[.,]\d{1,5}E\+(1[1-9]|[2-9]\d)$|^\d(\.\d{1,16})?e\+(1[6-9]|[2-9]\d)$"
 _BLOCKS_IN_FLIGHT = 4
 
 
@@ -56,7 +57,7 @@ def _clean(ids: pl.Series, keep_text: bool) -> pl.Series:
     """Ids without padding and in one Unicode form; null where an id cannot be trusted."""
     if ids.str.contains(r"^ | $|[^ -~]").any():
         ids = ids.str.strip_chars().str.normalize("NFC")
-    ids = ids.set(ids.str.contains(rf"^$|\n|{_ROUNDED}"), None)
+    ids = ids.set(ids.str.contains(rf"^$|\n|^{SHEET_ERROR}$|{_ROUNDED}"), None)
     numbered = ids.str.contains(r"^-?\d+(\.0+)?$")
     if keep_text or not numbered.any() or not (numbered | ids.str.contains(_MISSING)).all():
         return ids

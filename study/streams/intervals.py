@@ -29,7 +29,7 @@ from study.streams.times import DURATION_READING, looks_dated, sample_numbers
 _USAGE = "U,V,START,END or U,V,START,+DURATION or U,V,TIME"
 _SECOND = 10**9
 _MISSED_CALL = -1
-# A sensor reports a lasting contact at every tick. Rounded message times also lie on a lattice, but seldom run on.
+# A sensor reports a lasting contact at every tick. Rounded times of messages seldom run on like that.
 _MIN_TICKS = 5
 _MIN_CONTINUING = 0.1
 
@@ -40,7 +40,7 @@ class Intervals:
 
     Attributes:
         frame: `u` < `v` in the user's ids, `start` < `end`, sorted by all four. A pair's intervals neither
-            overlap nor touch. Times are Int64 if all are whole, otherwise Float64; dates are seconds since 1970.
+            overlap nor touch. Times are Int64 if whole, otherwise Float64; dates are seconds since 1970.
         reading: one line that says how the source was read and which rows were left out.
     """
 
@@ -60,8 +60,8 @@ def read_intervals(
         source: a path or a frame. An `Intervals` is returned as it is.
         columns: "U,V,START,END", "U,V,START,+DURATION" or, for contacts, "U,V,TIME", as names or 1-based
             positions. Without it the columns must be evident from the data.
-        width: a contact at time t covers [t - width, t]. Without it the times must be a sensor's evident ticks.
-            Widths and durations are in the unit of the times, or in seconds where times are dates.
+        width: a contact at time t covers [t - width, t]. By default, the evident step of the times.
+            Widths and durations are in the unit of the times, or in seconds for dates.
 
     Raises:
         StudyError: for a bad row, with its line, or where the reading is ambiguous, with the option to pass.
@@ -160,7 +160,7 @@ def _evident(table: Table, contacts: bool) -> tuple[list[Column], bool]:
 
 
 def _start_and_end(first: pl.Series, second: pl.Series) -> bool:
-    """Whether the second column follows the first closely, as neither a duration nor a time after a weight does."""
+    """Whether the second column follows the first closely, unlike a duration or a time after a weight."""
     if looks_dated(first) and looks_dated(second):
         return True
     start, end = sample_numbers(first), sample_numbers(second)

@@ -18,7 +18,9 @@ _DATE = r"\d+[-/.]\w+[-/.]\d+"
 VALUE = re.compile(rf"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?|{_DATE}.*|.*\b\d\d?,? (\w+,? )?\d{{4}}\b.*")
 _DATE_AND_CLOCK = re.compile(rf"(?<!\S)({_DATE} \d\d?:\d\d[^\s\"]*(?: [AP]M| UTC)?)(?!\S)")
 _PLAIN_COMMENT = r"(?:[#%]+|//)(?:[ \t].*)?"
-_ANY_COMMENT = r"(?:[#%]|//).*"
+# A spreadsheet's error value in the first column is a broken row, and must not vanish as a comment.
+SHEET_ERROR = r"#(?:N/A|DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!)"
+_ANY_COMMENT = rf"(?!{SHEET_ERROR})(?:[#%]|//).*"
 
 
 @dataclass(frozen=True)
@@ -50,10 +52,14 @@ def find_layout(name: str, text: str) -> Layout:
     lines = text.split("\n")[: SAMPLE_ROWS + 100]
     if re.match(r'\s*(\[\s*[\[{]|\{\s*"|<[?!a-zA-Z]\w*[ >]\s*[<\w]+[=>])', text):
         raise StudyError(f"{name} is JSON or markup: load it into a data frame, or save it as CSV")
+    if text.startswith("%%MatrixMarket"):
+        raise StudyError(
+            f"{name} is a Matrix Market file: remove the lines above its entries, sizes included"
+        )
     # Ids such as hashtags begin like comments. They show by filling the file or by also standing in mid-line.
     unmarked = [line for line in lines if line.strip() and not re.match(rf"\s*{_ANY_COMMENT}", line)]
     glued = sum(bool(re.match(r"[#%]\w", line)) for line in lines)
-    marked_ids = glued > len(unmarked) or any(re.search(r"[,;\t| ][#%]\w", line) for line in unmarked)
+    marked_ids = glued > len(unmarked) or any(re.search(r"[,;\t|][#%]\w", line) for line in unmarked)
     comment = _PLAIN_COMMENT if marked_ids else _ANY_COMMENT
     remarks = {
         number: line.strip() for number, line in enumerate(lines, 1) if re.fullmatch(rf"\s*{comment}", line)
@@ -66,8 +72,12 @@ def find_layout(name: str, text: str) -> Layout:
     layout = Layout(name, separator, comment, spaced_dates, 1, [], [], [])
 
     rows = _split(layout, ["" if number in remarks else line for number, line in enumerate(lines, 1)])
+    if text.count('"') % 2 and any(line.count('"') % 2 for line in lines[max(rows, default=1) - 1 :][:1]):
+        raise StudyError(f"{name}, line {max(rows)}: a quote is never closed: close or remove it")
+    if not rows:
+        raise StudyError(f"{name} holds no data rows")
     width = Counter(len(row) for row in list(rows.values())[len(rows) // 2 :]).most_common(1)[0][0]
-    header_line, first_line = _find_start(name, rows, width)
+    header_line, first_line = _find_start(layout, rows, width)
     data = [row for number, row in rows.items() if number >= first_line]
     comments = [line for number, line in remarks.items() if number < first_line]
     header = rows[header_line] if header_line else _commented_header(layout, comments, width)
@@ -85,8 +95,11 @@ def _find_separator(name: str, body: list[str], konect: bool) -> str:
     if konect and not re.search(r"[^-+\d.eE\s]", "".join(body)):
         return " "
     # The later lines are past any title. A separator must leave the three fields that every row needs.
-    late = body[len(body) // 2 :][:50]
+    unquoted = re.sub(r'"[^"]*"', "x", "\n".join(body)).split("\n")
+    late = unquoted[len(unquoted) // 2 :][:50]
     possible = [mark for mark in _SEPARATORS if 2 * sum(line.count(mark) >= 2 for line in late) > len(late)]
+    if "\t" in possible:
+        return "\t"
     # Spaces also pad fields and stand inside names and dates, so they separate only where nothing else can.
     possible = [mark for mark in possible if mark != " "] or possible
     if len(possible) > 1:
@@ -135,28 +148,30 @@ def _split(layout: Layout, lines: list[str]) -> dict[int, list[str]]:
     return rows
 
 
-def _find_start(name: str, rows: dict[int, list[str]], width: int) -> tuple[int | None, int]:
+def _find_start(layout: Layout, rows: dict[int, list[str]], width: int) -> tuple[int | None, int]:
     """The header's line, if there is one, and the first line that must be data."""
     late = list(rows.values())[len(rows) // 2 :][:50]
     counts = Counter(place for row in late for place, cell in enumerate(row) if VALUE.fullmatch(cell))
     valued = {place for place, count in counts.items() if 2 * count > len(late)}
+    uses = Counter(cell for row in rows.values() for cell in set(row[:3]) if cell)
     header, start = None, None
     for number, row in islice(rows.items(), 100):
         values = {place for place, cell in enumerate(row) if VALUE.fullmatch(cell)}
-        filled, known = sum(map(bool, row)), sum(plain(cell) in KNOWN for cell in row)
-        if _numbers_the_columns(row, late) and start is None:
+        full, known = sum(map(bool, row)) >= 3, sum(plain(cell) in KNOWN for cell in row)
+        sentence = layout.separator == " " and len(row) > width
+        if number == min(rows) and _numbers_the_columns(row, late):
             rows[number], header = [""] * len(row), number
-        elif known >= 2 and filled >= 3 and not (valued and valued <= values):
-            return number, _next_row(name, rows, number)
-        elif filled >= 3 and values & valued and len(row) >= width:
+        elif known >= 2 and full and not sentence and not (valued and valued <= values):
+            return number, _next_row(layout.name, rows, number)
+        elif full and values & valued and len(row) >= width and (valued <= values or not sentence):
             return header, start or number
-        elif any(cell in row[:2] for other in late for cell in other[:2] if cell) or values >= {0, 1}:
+        elif values >= {0, 1} or (not known and not sentence and any(uses[cell] > 1 for cell in row[:3])):
             start = start or number  # A broken row is no title: it is reported with its line.
-        elif filled >= 3 and len(row) >= width and start is None:
+        elif full and len(row) >= width and not sentence and start is None:
             header = number
-    if header is not None and header == max(rows):
-        raise StudyError(f"{name} holds no data rows")
-    raise StudyError(f"{name} has no column of numbers or dates, so its rows have no time")
+    if header == max(rows):
+        raise StudyError(f"{layout.name} holds no data rows")
+    raise StudyError(f"{layout.name} has no column of plain numbers or dates to take the times from")
 
 
 def _next_row(name: str, rows: dict[int, list[str]], header: int) -> int:
@@ -171,9 +186,8 @@ def _numbers_the_columns(row: list[str], late: list[list[str]]) -> bool:
     """Whether this is pandas' header 0,1,2 and cannot be an event from 0 to 1 at time 2."""
     numbers = row[1:] if row[0] == "" else row
     counts_up = len(numbers) >= 3 and numbers == [str(place) for place in range(len(numbers))]
-    return counts_up and (
-        row[0] == "" or all(max(map(len, other)) >= 9 and "." not in other[-1][:8] for other in late)
-    )
+    far_later = all(len(other) > 2 and re.match(rf"\d{{9}}|{_DATE}", other[2]) for other in late)
+    return counts_up and (row[0] == "" or far_later)
 
 
 def _commented_header(layout: Layout, comments: list[str], width: int) -> list[str]:
@@ -191,7 +205,7 @@ def _widen(name: str, header: list[str], data: list[list[str]], first_line: int)
     extra = max(map(len, data)) - len(header)
     if "feat" in plain(header[-1]):
         return header + [""] * extra
-    if extra == 1 and len({row[0] for row in data}) == len(data) and data[0][0] == "1":
+    if extra == 1 and [row[0] for row in data[:10]] == [str(number) for number in range(1, 11)]:
         return ["", *header]  # R writes row numbers and no name for them.
     raise StudyError(
         f"{name}, line {first_line}: rows have more fields than the {len(header)} names of the header:"

@@ -21,7 +21,7 @@ DESTINATIONS = (
 USERS = _spellings("user customer")
 TIMES = frozenset(
     word + unit
-    for word in re.split(" ", "t ts time times timestamp timestamps date datetime unixtime unixts epoch when")
+    for word in ("t", "ts", "time", "timestamp", "date", "datetime", "unixtime", "unixts", "epoch", "when")
     for unit in ("", "s", "sec", "seconds", "ms", "us", "ns", "utc")
 ) | {"createdat", "createdutc", "sentat", "eventtime", "day"}
 STARTS = frozenset(

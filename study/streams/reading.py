@@ -49,9 +49,10 @@ def read_events(source: Any, *, columns: ColumnSpec | None = None, bipartite: bo
         rows.second = rows.second[order]
     events = number_nodes(rows.first, rows.second, time, rows.ids, bipartite)
     src, dst, when = (table.label(column.place) for column in chosen)
+    spaces = "two id spaces" if bipartite else "one id space"
     reading = (
         f"{table.name} ({table.form}): {len(events):,} events, {events.nodes:,} nodes; source {src},"
-        f" destination {dst}, time {when} ({rows.readings[0]}); {'two id spaces' if bipartite else 'one id space'}"
+        f" destination {dst}, time {when} ({rows.readings[0]}); {spaces}"
         + ("" if in_order else "; sorted by time")
     )
     return replace(events, dated=rows.dated[0], reading=reading)

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -82,20 +82,17 @@ class Table:
 def open_table(source: Any) -> Table:
     """The table in a text or Parquet file, or in a Polars or pandas frame."""
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
-        return _typed_table(source.lazy(), "the data frame", "Polars")
+        return _polars_table(source.lazy(), "the data frame", "Polars")
     if "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
         return _pandas_table(source)
     if not isinstance(source, str | os.PathLike):
         raise StudyError(f"cannot read a {type(source).__name__}: pass a path, or a Polars or pandas frame")
     path = Path(source).expanduser()
-    if not os.path.isfile(path):  # noqa: PTH113, since Path.is_file raises on an overlong name
+    if not path.is_file():
         raise StudyError(f"{path} is not a file: check the path")
     if not first_bytes(path).startswith(b"PAR1"):
         return _text_table(path)
-    try:
-        return _typed_table(pl.scan_parquet(path, glob=False), path.name, "Parquet")
-    except pl.exceptions.PolarsError as error:
-        raise StudyError(f"{path.name} is damaged: {str(error).splitlines()[0]}") from error
+    return _polars_table(pl.scan_parquet(path, glob=False), path.name, "Parquet")
 
 
 def _too_long(name: str) -> StudyError:
@@ -116,38 +113,73 @@ def _text_table(path: Path) -> Table:
     return Table(path.name, form, layout.header, layout.sample, read, True, layout.comments)
 
 
-def _typed_table(frame: pl.LazyFrame, name: str, form: str) -> Table:
-    if frame.select(pl.len()).collect().item() > MAX_ROWS:
-        raise _too_long(name)
-    head = frame.head(SAMPLE_ROWS).collect()
-    if head.is_empty():
-        raise StudyError(f"{name} holds no data rows")
+def _polars_table(frame: pl.LazyFrame, name: str, form: str) -> Table:
+    def collect(query: pl.LazyFrame) -> pl.DataFrame:
+        try:
+            return query.collect()
+        except (pl.exceptions.PolarsError, OSError) as error:
+            raise StudyError(f"cannot read {name}: {str(error).splitlines()[0]}") from error
 
-    def read(columns: list[int]) -> Iterator[pl.DataFrame]:
-        chosen = frame.select(pl.nth(column).alias(str(column)) for column in columns)
-        for column, dtype in zip(columns, chosen.collect_schema().dtypes(), strict=True):
-            if dtype.is_nested() or dtype.is_object():
-                raise StudyError(
-                    f"{name}: {head.columns[column]!r} holds {dtype}, not numbers, text or dates"
-                )
-        yield from chosen.with_row_index(LINE, offset=1).collect().iter_slices(_BLOCK_ROWS)
-
-    text = [place for place, dtype in enumerate(head.dtypes) if not dtype.is_numeric()]
-    return Table(name, form, head.columns, [_as_text(column) for column in head], read, text_columns=text)
-
-
-def _as_text(column: pl.Series) -> pl.Series:
-    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
-        return pl.Series(dtype=pl.String)
-    return (column.to_physical() if column.dtype == pl.Duration else column).cast(pl.String).drop_nulls()
+    head = collect(frame.head(SAMPLE_ROWS))
+    rows = collect(frame.select(pl.len())).item()
+    return _typed_table(
+        name,
+        form,
+        head.columns,
+        head.get_columns(),
+        rows,
+        lambda places: collect(frame.select(pl.nth(places))),
+    )
 
 
 def _pandas_table(frame: Any) -> Table:
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
-    # Object columns may mix types, which Polars refuses; their text is what a saved file would hold.
-    columns = (column.astype("string") if column.dtype == object else column for _, column in frame.items())
-    converted = pl.DataFrame({str(place): pl.from_pandas(column) for place, column in enumerate(columns)})
-    table = _typed_table(converted.lazy(), "the data frame", "pandas")
-    table.header[:] = [name if isinstance(name, str) else "" for name in frame.columns]
-    return table
+
+    def convert(part: Any) -> list[pl.Series]:
+        # Objects may mix types, which Polars refuses. Their text is what a saved file would hold.
+        columns = (
+            cells if cells.dtype.kind in "iufmM" else cells.astype("string") for _, cells in part.items()
+        )
+        return [pl.from_pandas(cells.rename("")) for cells in columns]
+
+    header = [name if isinstance(name, str) else "" for name in frame.columns]
+    head = convert(frame.head(SAMPLE_ROWS))
+    return _typed_table(
+        "the data frame", "pandas", header, head, len(frame), lambda places: convert(frame.iloc[:, places])
+    )
+
+
+def _typed_table(
+    name: str,
+    form: str,
+    header: list[str],
+    head: list[pl.Series],
+    rows: int,
+    take: Callable[[list[int]], Iterable[pl.Series]],
+) -> Table:
+    """A table of `rows` rows that begins with `head`, and whose whole columns `take` gives."""
+    if rows > MAX_ROWS:
+        raise _too_long(name)
+    if rows == 0:
+        raise StudyError(f"{name} holds no data rows")
+
+    def read(columns: list[int]) -> Iterator[pl.DataFrame]:
+        for column in columns:
+            if not _is_plain(dtype := head[column].dtype):
+                raise StudyError(f"{name}: {header[column]!r} holds {dtype}: pass numbers, text or dates")
+        chosen = pl.DataFrame(dict(zip(map(str, columns), take(columns), strict=True)))
+        yield from chosen.with_row_index(LINE, offset=1).iter_slices(_BLOCK_ROWS)
+
+    text = [place for place, cells in enumerate(head) if not cells.dtype.is_numeric()]
+    return Table(name, form, header, [_as_text(cells) for cells in head], read, text_columns=text)
+
+
+def _is_plain(dtype: pl.DataType) -> bool:
+    return not dtype.is_nested() and dtype not in (pl.Object, pl.Binary)
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    if not _is_plain(column.dtype):
+        return pl.Series(dtype=pl.String)
+    return (column.to_physical() if column.dtype == pl.Duration else column).cast(pl.String).drop_nulls()

@@ -43,12 +43,15 @@ def detect_encoding(path: Path) -> str:
     head = first_bytes(path)
     if not head:
         raise StudyError(f"{path.name} is empty")
-    match = from_bytes(head, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False).best()
-    if match is None or "\0" in str(match):
+    matches = from_bytes(head, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
+    texts = [match for match in matches if "\0" not in str(match)]
+    if not texts or head.startswith((b"PK\3\4", b"\x80")):
         raise StudyError(
             f"{path.name} is neither text nor Parquet: unpack an archive, and save anything else as UTF-8 CSV"
         )
-    return "utf-8-sig" if "utf_8" in match.could_be_from_charset else match.encoding.replace("_", "-")
+    if any("utf_8" in match.could_be_from_charset for match in texts):
+        return "utf-8-sig"
+    return texts[0].encoding.replace("_", "-")
 
 
 def text_blocks(path: Path, encoding: str, *, skip_lines: int = 0, size: int | None = None) -> Iterator[str]:

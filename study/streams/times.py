@@ -13,18 +13,13 @@ Parser = Callable[[pl.Series], pl.Series]
 
 DURATION_READING = "durations, as nanoseconds"
 _EXACT = 2**53
-_MICROSECOND_LIMIT = 2**63 // 1000 - 1
+_MILLISECOND_LIMIT = 2**63 // 10**6
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATED = rf"^\d{{1,4}}[-/]\d\d?[-/]\d+|^\d\d?\.\d\d?\.\d{{2,4}}\b|^\d{{4}}\.\d\d\.\d\d|\b{_MONTH}[ -]\d.*\d\d"
 _YEAR_FIRST = r"^\d{4}[-/.]\d"
 _DAYS = [
-    *(
-        f"{order.format(mark)}{year}"
-        for year in ("%Y", "%y")
-        for mark in "/-"
-        for order in ("%d{0}%m{0}", "%m{0}%d{0}")
-    ),
-    *("%y/%m/%d", "%y-%m-%d", "%d.%m.%Y", "%d.%m.%y", "%Y-%m-%d", "%Y/%m/%d"),
+    *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%Y/%m/%d", "%d.%m.%Y", "%d.%m.%y"),
+    *("%d-%m-%Y", "%m-%d-%Y", "%d-%m-%y", "%m-%d-%y", "%y-%m-%d", "%Y-%m-%d"),
     *("%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%B %d, %Y", "%B %d %Y", "%a, %d %B %Y"),
 ]
 _CLOCKS = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S%.f %p", " %H:%M:%S%.f %#z"]
@@ -35,9 +30,9 @@ def looks_dated(sample: pl.Series) -> bool:
 
 
 def sample_numbers(sample: pl.Series) -> pl.Series | None:
-    """The sample as floats, if most of it is numbers. Good for evidence only: commas are read roughly."""
-    text = sample.str.replace_all(",", "") if _groups_thousands(sample) else sample.str.replace(",", ".")
-    values = text.cast(pl.Float64, strict=False).drop_nulls()
+    """The sample as floats, if most of it is numbers."""
+    readings = [parse(sample) for parse in _number_parsers(sample).values()]
+    values = max(readings, key=pl.Series.count).cast(pl.Float64).drop_nulls()
     return values if 2 * len(values) > len(sample) else None
 
 
@@ -51,7 +46,7 @@ class TimeColumn:
     def __init__(self, sample: pl.Series, date_format: str | None = None) -> None:
         self._parsers, self.dated = _choose_parsers(sample.str.strip_chars(), date_format)
         self._parts: dict[str, list[np.ndarray]] = {reading: [] for reading in self._parsers}
-        self._example = " ".join(sample.head(1))
+        self._example = " ".join(sample.filter(sample.str.contains(r"\d\D+\d")).head(1))
 
     @property
     def reading(self) -> str:
@@ -78,21 +73,23 @@ class TimeColumn:
         return None
 
     def problem(self, cell: object) -> str:
-        kind = "a date from 1678 to 2261" if self.dated else "a finite number that 64 bits hold exactly"
-        way_out = ", or give a format as in --columns 'SRC,DST,TIME:%d/%m/%Y %H:%M'"
-        return (
-            f"the time {str(cell)[:40]!r} is not {kind} ({self.reading}): correct or remove the row{way_out}"
-        )
+        if self.dated:
+            return (
+                f"{str(cell)[:40]!r} is not one of the {self.reading} from 1678 to 2261: correct the row,"
+                " or add the format to the time column, as in --columns 'SRC,DST,TIME:%d/%m/%Y %H:%M'"
+            )
+        return f"the time {str(cell)[:40]!r} is no finite 64-bit number like the others: correct or remove the row"
 
     def finish(self, where: str) -> Ints | Floats:
         """All times: int64 where they are whole or dates (nanoseconds since 1970), otherwise float64."""
         (reading, parts), *others = self._parts.items()
         for other, other_parts in others:
             if not all(map(np.array_equal, parts, other_parts)):
+                form = reading.removeprefix("dates as ")
                 way_out = (
-                    f"add the format to the time column, as in --columns 'SRC,DST,TIME:{reading.split(' as ')[1]}'"
+                    f"add the format to the time column, as in --columns 'SRC,DST,TIME:{form}'"
                     if self.dated
-                    else "write the times without thousands separators and with a decimal point"
+                    else "write the times with a decimal point and no thousands separator"
                 )
                 raise StudyError(f"{where}: {self._example!r} fits both {reading} and {other}: {way_out}")
         times = join_times(parts, where)
@@ -128,9 +125,21 @@ def _choose_parsers(sample: pl.Series, date_format: str | None) -> tuple[dict[st
             return {f"dates as {compact}": partial(_dates, formats=[compact])}, True
     if sample.str.contains(r"^\d{9,10}\.\d{7,8}[1-9]$").any():
         return {"Unix seconds, kept to the nanosecond": _fine_seconds}, True
-    if not sample.str.contains(",").any():
-        return {"numbers": _numbers}, False
-    return {"numbers with a decimal comma": _decimal_comma, "numbers with thousands commas": _grouped}, False
+    return _number_parsers(sample), False
+
+
+def _number_parsers(sample: pl.Series) -> dict[str, Parser]:
+    european = {"numbers with a decimal comma": partial(_marked_numbers, thousands=".", decimal=",")}
+    if sample.str.contains(r",|\d\s\d|\.\d{3}\.").any():
+        return european | {
+            "numbers with thousands commas": partial(_marked_numbers, thousands=",", decimal=".")
+        }
+    # No writer of decimals gives both 400 and 1.200, but a writer of thousands does.
+    if sample.str.contains(r"^-?\d{1,3}(\.\d{3})?$").all() and all(
+        sample.str.contains(form).any() for form in (r"^-?\d\d+$", r"\.\d\d0$")
+    ):
+        return {"numbers": _numbers} | european
+    return {"numbers": _numbers}
 
 
 def _date_parser(sample: pl.Series, day: str) -> Parser:
@@ -168,7 +177,7 @@ def _dates(cells: pl.Series, formats: list[str] | list[None]) -> pl.Series:
 def _nanoseconds(dates: pl.Series) -> pl.Series:
     if dates.dtype == pl.Date:
         dates = dates.cast(pl.Datetime("ms"))
-    inside = dates.dt.epoch("ms").abs() < _MICROSECOND_LIMIT // 1000
+    inside = dates.dt.epoch("ms").abs() < _MILLISECOND_LIMIT
     return dates.dt.epoch("ns").zip_with(inside, pl.Series([None], dtype=pl.Int64))
 
 
@@ -199,18 +208,8 @@ def _fine_seconds(cells: pl.Series) -> pl.Series:
     return seconds.to_physical().cast(pl.Int64, strict=False)
 
 
-def _decimal_comma(cells: pl.Series) -> pl.Series:
-    cells = cells.cast(pl.String)
-    return _numbers(cells.set(cells.str.contains(".", literal=True), None).str.replace(",", "."))
-
-
-_GROUPED = r"^\s*[-+]?([1-9]\d{0,2}(,\d{3})+|\d{1,3})(\.\d*)?\s*$"
-
-
-def _groups_thousands(sample: pl.Series) -> bool:
-    return sample.str.contains(_GROUPED).all()
-
-
-def _grouped(cells: pl.Series) -> pl.Series:
-    cells = cells.cast(pl.String)
-    return _numbers(cells.set(~cells.str.contains(_GROUPED), None).str.replace_all(",", ""))
+def _marked_numbers(cells: pl.Series, thousands: str, decimal: str) -> pl.Series:
+    text = cells.cast(pl.String).str.strip_chars()
+    group = rf"[{thousands}\s]"
+    fits = text.str.contains(rf"^[-+]?([1-9]\d{{0,2}}({group}\d{{3}})+|\d+)([{decimal}]\d+([eE][-+]?\d+)?)?$")
+    return _numbers(text.set(~fits, None).str.replace_all(group, "").str.replace(",", "."))
