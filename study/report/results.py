@@ -1,21 +1,20 @@
 """A study's stored rows, as the summaries and figures read them."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, wraps
 from pathlib import Path
 from typing import Any, Self
 
 import polars as pl
 
-from study.tables import GRID, read_manifest, read_table
+from study.tables import GRID, TABLES, read_manifest, read_table
 
 MODEL = ["nodes", "objects", "p", "sigma", "noise", "model"]
 """The columns that fix theta. Rows that agree on them are not independent draws of a model."""
 
 SIZE = ["nodes", "horizon", "rate"]
 """The settings that move the bound without the mechanism becoming any more or less predictable."""
-
-METHOD = {"estimation": "estimator", "prediction": "predictor"}
 
 
 @dataclass(frozen=True)
@@ -28,11 +27,13 @@ class Results:
     prediction: pl.DataFrame
     evaluation: pl.DataFrame
     failures: pl.DataFrame
+    measured: dict[Callable, pl.DataFrame] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def read(cls, folder: Path) -> Self:
+        manifest = read_manifest(folder)
         tables = (read_table(folder, name) for name in ("estimation", "prediction", "evaluation", "failures"))
-        return cls(folder, read_manifest(folder), *tables)
+        return cls(folder, manifest, *tables)
 
     def where(self, kept: dict[str, list]) -> Self:
         """Only the generated rows whose grid keys and methods are among the given values."""
@@ -42,6 +43,15 @@ class Results:
             return rows.filter(pl.lit(True), *tests)
 
         return replace(self, estimation=narrowed(self.estimation), prediction=narrowed(self.prediction))
+
+    def scan(self, table: str, keys: dict[str, Any]) -> pl.DataFrame:
+        """The rows of a large table that have the given keys."""
+        path = self.folder / f"{table}.parquet"
+        rows = pl.scan_parquet(path, glob=False) if path.exists() else pl.LazyFrame(schema=TABLES[table])
+        return rows.filter(*(pl.col(key).eq_missing(value) for key, value in keys.items())).collect()
+
+    def among_varied(self, *keys: str) -> list[str]:
+        return [key for key in keys if key in self.varied]
 
     @cached_property
     def ranked(self) -> pl.DataFrame:
@@ -80,3 +90,15 @@ class Results:
     def _ordered(stored: pl.Series, planned: list[str]) -> list[str]:
         names = stored.unique().sort().to_list()
         return [name for name in dict.fromkeys([*planned, *names]) if name in names]
+
+
+def measured_once(measure: Callable[[Results], pl.DataFrame]) -> Callable[[Results], pl.DataFrame]:
+    """Let a finding, a figure and a table share one computation."""
+
+    @wraps(measure)
+    def remembered(results: Results) -> pl.DataFrame:
+        if measure not in results.measured:
+            results.measured[measure] = measure(results)
+        return results.measured[measure]
+
+    return remembered

@@ -9,11 +9,19 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from study.report.results import MODEL, Results
+from study.report.results import MODEL, Results, measured_once
 from study.tables import EVALUATION_KEYS, GRID
 
 QUARTILES = {"q25": 0.25, "median": 0.5, "q75": 0.75}
 SETTING = [key for key in EVALUATION_KEYS if key != "run"]
+DISCOVERY = {
+    "auroc": "AUROC",
+    "precision": "Precision",
+    "recall": "Recall",
+    "false_discovery": "False discoveries (share)",
+    "hamming_distance": "Hamming distance",
+    "noise_auroc": "Noise AUROC",
+}
 
 NO_ESTIMATE = pl.col("failed_edges") > 0
 MRR_GAP = (pl.col("oracle_mrr") - pl.col("mrr")).alias("mrr_gap")
@@ -64,24 +72,30 @@ def with_counts(
     return summary.join(counts, on=list(by), nulls_equal=True, maintain_order="left")
 
 
-def summarise_estimation(rows: pl.DataFrame, by: Sequence[str] = (*GRID, "estimator")) -> pl.DataFrame:
+@measured_once
+def estimation_summary(results: Results) -> pl.DataFrame:
+    rows, by = results.estimation, [*GRID, "estimator"]
     means = ["density", "entropy", "kl", "auroc", "recall", "false_discovery"]
     summary = across_models(rows, by, means, ["squared_error", "cr_bound", "kl"])
+    summary = summary.drop("density_se", "density_count")
     return with_counts(
         summary, rows, by, no_estimate=NO_ESTIMATE, infinite_bound=pl.col("cr_bound").is_infinite()
     )
 
 
-def summarise_prediction(rows: pl.DataFrame, by: Sequence[str] = (*GRID, "predictor")) -> pl.DataFrame:
-    summary = across_models(rows.with_columns(MRR_GAP), by, ["mrr", "oracle_mrr", "mrr_gap", "entropy", "kl"])
+@measured_once
+def prediction_summary(results: Results) -> pl.DataFrame:
+    rows, by = results.prediction.with_columns(MRR_GAP), [*GRID, "predictor"]
+    summary = across_models(rows, by, ["mrr", "oracle_mrr", "mrr_gap", "entropy", "kl"], ["kl"])
     return with_counts(summary, rows, by, too_few_events=pl.col("status") != "ok")
 
 
-def summarise_evaluation(rows: pl.DataFrame) -> pl.DataFrame:
+@measured_once
+def evaluation_summary(results: Results) -> pl.DataFrame:
     """Means over runs. Runs share their test queries, so `mrr_se` is over queries and `_sd` over runs."""
     scores = pl.col("mrr", "hits10", "validation_mrr")
     return (
-        rows.group_by(SETTING)
+        results.evaluation.group_by(SETTING)
         .agg(
             pl.len().alias("runs"),
             pl.col("queries").first(),
@@ -96,8 +110,8 @@ def summarise_evaluation(rows: pl.DataFrame) -> pl.DataFrame:
 def summarise(results: Results) -> dict[str, pl.DataFrame]:
     """For each table that has rows: its keys without model, replicate and run, then numbers only."""
     summaries = {
-        "estimation": summarise_estimation(results.estimation),
-        "prediction": summarise_prediction(results.prediction),
-        "evaluation": summarise_evaluation(results.evaluation),
+        "estimation": estimation_summary(results),
+        "prediction": prediction_summary(results),
+        "evaluation": evaluation_summary(results),
     }
     return {table: summary for table, summary in summaries.items() if len(summary)}

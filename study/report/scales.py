@@ -1,0 +1,141 @@
+"""Axes with a place for every value: infinity, and zero on a logarithmic axis, get a rail of their own."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from study.arrays import Floats
+from study.report.style import GREY, set_title, short
+from study.report.text import plain, power_of_ten
+
+_MARGIN, _RAIL = 0.05, 0.14
+"""As shares of the finite range."""
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Where values go along one axis. `low` and `high` are the finite range, in logarithms if `log`."""
+
+    label: str
+    log: bool
+    low: float
+    high: float
+    below: bool
+    above: bool
+    marked: Sequence[float] = ()
+    ceiling: float = math.inf
+
+    @classmethod
+    def of(
+        cls,
+        label: str,
+        *values: Any,
+        log: bool = False,
+        marked: Sequence[float] = (),
+        ceiling: float = math.inf,
+    ) -> Self:
+        """A scale that holds all `values`, with ticks at `marked` if those are few enough.
+
+        Values above `ceiling` go on the upper rail, so that a few outliers do not flatten the rest.
+        """
+        raw = _transformed(
+            np.concatenate([np.asarray(part, float).ravel() for part in (*values, marked)]), log, ceiling
+        )
+        finite = raw[np.isfinite(raw)]
+        low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 1.0)
+        if high - low < 1e-9 * max(abs(high), 1e-6):
+            reach = 0.5 if log else abs(high) / 10 or 0.1
+            low, high = low - reach, high + reach
+        rails = bool(np.isneginf(raw).any()), bool(np.isposinf(raw).any())
+        return cls(label, log, low, high, *rails, marked if len(marked) <= 6 else (), ceiling)
+
+    def place(self, values: Any) -> Floats:
+        """Axis coordinates. Nulls become NaN, which is not drawn."""
+        rail = _RAIL * (self.high - self.low)
+        raw = _transformed(np.asarray(values, float), self.log, self.ceiling)
+        return np.nan_to_num(raw, nan=np.nan, posinf=self.high + rail, neginf=self.low - rail)
+
+    def apply(self, axes: Axes, side: Literal["x", "y"]) -> None:
+        inches = axes.bbox.size / axes.figure.dpi
+        span, ticks = self.high - self.low, self._ticks(7 if side == "y" or inches[0] > 2.4 else 5)
+        limits = [self.low - _MARGIN * span, self.high + _MARGIN * span]
+        beyond = "∞" if math.isinf(self.ceiling) else f">{_compact(self.ceiling)}"
+        for end, present, value, name in ((0, self.below, 0, "0"), (1, self.above, math.inf, beyond)):
+            if present:
+                ticks = {at: text for at, text in ticks.items() if abs(at - self.place(value)) > 0.1 * span}
+                ticks[float(self.place(value))] = name
+                fence = limits[end] + (2 * end - 1) * 0.02 * span
+                (axes.axvline if side == "x" else axes.axhline)(
+                    fence, color=GREY, linewidth=0.5, linestyle=":"
+                )
+                limits[end] += (2 * end - 1) * _RAIL * span
+        axis = axes.xaxis if side == "x" else axes.yaxis
+        axis.set_ticks(list(ticks), list(ticks.values()))
+        axis.set_label_text(self.label)
+        # A fixed place saves measuring the tick labels at every draw.
+        away = 0.11 + 0.07 * max(map(len, ticks.values()), default=0)
+        axis.set_label_coords(
+            *((0.5, -0.23 / inches[1]) if side == "x" else (-min(away, 0.48) / inches[0], 0.5))
+        )
+        (axes.set_xlim if side == "x" else axes.set_ylim)(*limits)
+
+    def _ticks(self, most: int) -> dict[float, str]:
+        reach = _MARGIN * (self.high - self.low)
+        low, high = self.low - reach, self.high + reach
+        if self.marked:
+            return {float(self.place(value)): _compact(value) for value in self.marked}
+        if self.log and high - low > 2.2:
+            step = math.ceil((high - low) / most)
+            return {
+                power: power_of_ten(power) if low < -3 or high >= 4 else _compact(10.0**power)
+                for power in range(math.ceil(low / step) * step, math.floor(high) + 1, step)
+            }
+        if self.log and high - low > 0.7:
+            leading = (1, 3) if high - low > 1.4 else (1, 2, 5)
+            values = [
+                lead * 10.0**power for power in range(math.floor(low), math.ceil(high)) for lead in leading
+            ]
+        else:
+            ends = (10**low, 10**high) if self.log else (low, high)
+            values = [
+                round(value, 12) + 0.0 for value in MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(*ends)
+            ]
+        return {at: _compact(value) for value in values if low <= (at := float(self.place(value))) <= high}
+
+
+def frame(axes: Axes, x: Scale, y: Scale, title: str = "") -> None:
+    x.apply(axes, "x")
+    y.apply(axes, "y")
+    set_title(axes, title)
+
+
+def frame_rows(axes: Axes, x: Scale, names: Sequence[str], title: str = "") -> None:
+    """For a panel with one named row per category, from the top."""
+    x.apply(axes, "x")
+    axes.set_yticks(range(len(names)), [short(name) for name in names])
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
+    for row in range(0, len(names), 2):
+        axes.axhspan(row - 0.5, row + 0.5, color="#f2f2f2", linewidth=0, zorder=0)
+    set_title(axes, title)
+
+
+def _transformed(values: Floats, log: bool, ceiling: float) -> Floats:
+    values = np.where(values > ceiling, np.inf, values)
+    with np.errstate(divide="ignore"):
+        return np.log10(np.maximum(values, 0)) if log else values
+
+
+def _compact(value: float) -> str:
+    if value and not 1e-4 <= abs(value) < 1e9:
+        mantissa, _, exponent = f"{value:.2e}".partition("e")
+        return f"{plain(float(mantissa))}·{power_of_ten(int(exponent))}".removeprefix("1·")
+    for size, suffix in ((1e6, "M"), (1e3, "k")):
+        if abs(value) >= size and round(value / size, 2) == value / size:
+            return plain(value / size) + suffix
+    return plain(value)

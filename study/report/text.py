@@ -1,0 +1,65 @@
+"""Numbers and settings in words."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+SIGMA, THETA, ALPHA, MINUS, TIMES, DASH = "\u03c3", "\u03b8", "\u03b1", "\u2212", "\u00d7", "\u2013"
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    """`digits` significant digits, and no exponent in the range where a reader expects none."""
+    if value is None or math.isnan(value):
+        return DASH
+    if math.isinf(value):
+        return "∞"
+    if value == 0:
+        return "0"
+    exponent = int(f"{value:.{digits - 1}e}".partition("e")[2])
+    text = f"{value:,.{max(digits - 1 - exponent, 0)}f}" if -5 <= exponent < 7 else f"{value:.{digits - 1}e}"
+    return text.replace("-", MINUS)
+
+
+def with_error(mean: float | None, error: float | None, scale: float = 1.0) -> str:
+    """A mean ± its error, both rounded where the error's second digit is."""
+    if mean is None or not error or not math.isfinite(mean + error):
+        return number(mean and mean * scale)
+    mean, error = mean * scale, error * scale
+    decimals = max(1 - math.floor(math.log10(error)), 0)
+    if decimals > 7:
+        return f"{number(mean)} ± {number(error, 2)}"
+    return f"{mean:z,.{decimals}f} ± {error:,.{decimals}f}".replace("-", MINUS)
+
+
+def power_of_ten(exponent: int) -> str:
+    return "10" + str(exponent).translate(_SUPERSCRIPTS)
+
+
+def plain(value: Any) -> str:
+    """A key's value as the design gave it."""
+    if value is None:
+        return DASH
+    return value if isinstance(value, str) else f"{value:,.10g}".replace("-", MINUS)
+
+
+def symbol(key: str) -> str:
+    return {"sigma": SIGMA, "alpha": ALPHA}.get(key, key)
+
+
+def setting(row: dict[str, Any], keys: Iterable[str]) -> str:
+    return ", ".join(f"{symbol(key)} = {plain(row[key])}" for key in keys if row[key] is not None)
+
+
+def listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def pooled(varied: Iterable[str], *shown: str) -> str:
+    """A caption's last sentence, if the design varied keys that are not shown."""
+    hidden = [symbol(key) for key in varied if key not in shown]
+    return f" Pooled over {listed(hidden)}." if hidden else ""
