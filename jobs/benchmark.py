@@ -1,0 +1,47 @@
+"""Time each piece of work beside its best peer, and print the table of docs/speed.md.
+
+python jobs/benchmark.py                       # everything
+python jobs/benchmark.py estimation reading    # some areas
+
+It needs the `peers` extra, and the ranking area needs wikipedia.csv in the folder STUDY_DATA.
+"""
+
+import importlib
+import multiprocessing
+import os
+import platform
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from jobs.benchmarks.timing import Row
+
+AREAS = ("estimation", "ranking", "reading", "whole_study")
+
+
+def measure(area: str) -> list[Row]:
+    return importlib.import_module(f"jobs.benchmarks.{area}").rows()
+
+
+def duration(seconds: float) -> str:
+    return f"{1000 * seconds:.3g} ms" if seconds < 0.9995 else f"{seconds:,.{2 if seconds < 10 else 0}f} s"
+
+
+def main(areas: list[str]) -> None:
+    if unknown := set(areas) - set(AREAS):
+        raise SystemExit(f"unknown area {unknown.pop()!r}: use {', '.join(AREAS)}")
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
+    print("| Work | Peer | Ours | Peer's | Ratio | Target |\n|---|---|--:|--:|--:|--:|")
+    for area in areas or AREAS:
+        # A fresh process each, so that no area inherits another's threads or memory.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            for row in process.submit(measure, area).result():
+                times = f"{duration(row.our_seconds)} | {duration(row.peer_seconds)}"
+                target = f"{row.target:.2g}x{'' if row.ratio >= row.target else ', missed'}"
+                print(f"| {row.work} | {row.peer} | {times} | {row.ratio:.3g}x | {target} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,89 @@
+"""Whole studies, as commands from start to exit: against a joblib script, and against our own bare kernels."""
+
+import io
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import tomli_w
+
+from jobs.benchmarks.timing import Row, require_agreement
+from study.sweep.design import load_design
+from study.sweep.environment import ONE_THREAD, temporarily
+from study.sweep.parts import unpack
+from study.sweep.plan import Plan
+from study.sweep.points import Cell
+from study.sweep.store import stored_keys
+from study.tables import KEYS, read_table
+
+CORES = os.cpu_count() or 1
+METHODS = {"estimators": ["mle"], "predictors": []}
+TEN_THOUSAND = {"models": 186, "methods": METHODS}
+A_MINUTE = {"models": 450 * CORES, "methods": METHODS}
+
+
+def _run_command(design: dict, folder: Path) -> tuple[float, pl.DataFrame]:
+    (folder / "design.toml").write_text(tomli_w.dumps(design))
+    command = [sys.executable, "-m", "study", "run", folder / "design.toml", "--out", folder / "out"]
+    started = time.perf_counter()
+    subprocess.run([*command, "--cpus", str(CORES)], check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - started, read_table(folder / "out", "estimation")
+
+
+def _script_row(folder: Path) -> Row:
+    work, design = "A study of 10,044 paper-sized histories", load_design(TEN_THOUSAND)
+    ours, table = _run_command(TEN_THOUSAND, folder)
+    cells = [Cell.from_keys(design.seed, row) for row in table.iter_rows(named=True)]
+    np.save(folder / "thetas.npy", [cell.draw_model().theta for cell in cells])
+    script = [
+        sys.executable,
+        Path(__file__).with_name("joblib_study.py"),
+        folder / "thetas.npy",
+        folder / "peer.csv",
+    ]
+    started = time.perf_counter()
+    subprocess.run(script, check=True)
+    peer = time.perf_counter() - started
+
+    # The script draws its own histories of the same models, so the two sides agree up to sampling noise.
+    regular = table["sigma"] == 1
+    theirs, table = pl.read_csv(folder / "peer.csv").filter(regular), table.filter(regular)
+    ratios = [theirs[column].mean() / table[column].mean() for column in theirs.columns]
+    require_agreement(np.allclose(ratios, 1, atol=0.03), work)
+    return Row(work, "NumPy, scikit-learn and joblib script", ours, peer, 15)
+
+
+def _bare_batch(batch) -> bytes:
+    from study.sweep import work
+
+    fittings = work.reduce_batch(batch)
+    return work.assess_batch(batch, fittings, work.fit_batch(fittings))
+
+
+def _overhead_row(folder: Path) -> Row:
+    ours, table = _run_command(A_MINUTE, folder)
+    work = f"Ray, store, report and MLflow around {len(table):,} histories"
+    started = time.perf_counter()
+    plan, batches = Plan(load_design(A_MINUTE), [], lambda name: stored_keys(folder / "none", name)), []
+    while plan.units_left:
+        batches.append(plan.take(CORES))
+    with temporarily(ONE_THREAD), multiprocessing.get_context("spawn").Pool(CORES) as pool:
+        parts = pool.map(_bare_batch, batches, chunksize=1)
+    bare = time.perf_counter() - started
+    rows = pl.concat(unpack(io.BytesIO(part), "estimation") for part in parts).sort(KEYS["estimation"])
+    require_agreement(rows.equals(table), work)
+    return Row(work, "our kernels in a bare loop", ours, bare, 1 / 1.2)
+
+
+def rows() -> list[Row]:
+    found = []
+    for row in (_overhead_row, _script_row):
+        with tempfile.TemporaryDirectory() as folder:
+            found.append(row(Path(folder)))
+    return found
