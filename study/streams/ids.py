@@ -7,8 +7,9 @@ import polars as pl
 
 from study.arrays import Codes
 from study.compiled import compiled
-from study.streams.cells import Cells, Spellings
+from study.streams.cells import Cells
 from study.streams.layout import SHEET_ERROR
+from study.streams.spellings import Spellings
 
 _MISSING = r"(?i)^(na|n/a|nan|-?inf|null|none|\\n|\?|-|<na>)$"
 # A spreadsheet's 1.23457E+18, like a float's 1.2e+18, has lost the digits that told ids apart.
@@ -35,8 +36,8 @@ class IdColumns:
         first, second = (np.concatenate([part.result() for part in parts]) for parts in self._parts)
         self._parts = ([], [])
         spellings = self._spellings.to_series().alias("id")
-        if not keep_text and (integers := _as_integers(spellings)) is not None:
-            return first, second, integers
+        if spellings.dtype == pl.Int64:
+            return first, second, spellings.cast(pl.String) if keep_text else spellings
         ids = _clean(spellings, keep_text)
         if ids.equals(spellings, check_dtypes=True):
             return first, second, ids
@@ -47,8 +48,6 @@ class IdColumns:
 
 def _as_integers(ids: pl.Series) -> pl.Series | None:
     """Integers if each id is an integer's one plain spelling, so that 007 stays apart from 7."""
-    if ids.head(1).cast(pl.Int64, strict=False).null_count() > ids.head(1).null_count():
-        return None
     integers = ids.cast(pl.Int64, strict=False)
     return integers if integers.cast(pl.String).equals(ids) else None
 

@@ -57,13 +57,13 @@ def find_layout(name: str, text: str) -> Layout:
             f"{name} is a Matrix Market file: remove the lines above its entries, sizes included"
         )
     # Ids such as hashtags begin like comments. They show by filling the file or by also standing in mid-line.
-    unmarked = [line for line in lines if line.strip() and not re.match(rf"\s*{_ANY_COMMENT}", line)]
-    glued = sum(bool(re.match(r"[#%]\w", line)) for line in lines)
-    marked_ids = glued > len(unmarked) or any(re.search(r"[,;\t|][#%]\w", line) for line in unmarked)
+    marked = re.compile(rf"\s*{_ANY_COMMENT}").match
+    suspects = {number: line for number, line in enumerate(lines, 1) if marked(line)}
+    unmarked = [line for number, line in enumerate(lines, 1) if number not in suspects and line.strip()]
+    glued = sum(bool(re.match(r"[#%]\w", line)) for line in suspects.values())
+    marked_ids = glued > len(unmarked) or re.search(r"[,;\t|][#%]\w", "\n".join(unmarked))
     comment = _PLAIN_COMMENT if marked_ids else _ANY_COMMENT
-    remarks = {
-        number: line.strip() for number, line in enumerate(lines, 1) if re.fullmatch(rf"\s*{comment}", line)
-    }
+    remarks = {at: line.strip() for at, line in suspects.items() if re.fullmatch(rf"\s*{comment}", line)}
     body = [line for number, line in enumerate(lines, 1) if number not in remarks and line.strip(",;|\t ")]
     if not body:
         raise StudyError(f"{name} holds no data rows")
@@ -116,7 +116,7 @@ def _find_separator(name: str, body: list[str], konect: bool) -> str:
 
 
 def tidy(layout: Layout, text: str) -> str:
-    """The same lines with one separator between fields. Each search spares most files a slower substitution."""
+    """The same lines with one separator between fields. Searching first spares most files the rest."""
     if layout.separator == " ":
         text = text.replace("\t", " ")
         while "  " in text:

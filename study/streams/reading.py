@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from study.arrays import Codes
+from study.arrays import Bools, Codes
+from study.compiled import compiled
 from study.errors import StudyError
 from study.streams.columns import ColumnSpec, event_columns, has_two_id_spaces
 from study.streams.events import Events
@@ -67,9 +68,11 @@ def number_nodes(src: Codes, dst: Codes, time: np.ndarray, ids: pl.Series, bipar
     return Events(src, dst, time, ids.gather(order % len(ids)), pool, bipartite)
 
 
-def _occurs(codes: Codes, nodes: int) -> np.ndarray:
+@compiled
+def _occurs(codes: Codes, nodes: int) -> Bools:
     seen = np.zeros(nodes, np.bool_)
-    seen[codes] = True
+    for code in codes:
+        seen[code] = True
     return seen
 
 

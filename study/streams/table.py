@@ -141,7 +141,7 @@ def _pandas_table(frame: Any) -> Table:
         columns = (
             cells if cells.dtype.kind in "iufmM" else cells.astype("string") for _, cells in part.items()
         )
-        return [pl.from_pandas(cells.rename("")) for cells in columns]
+        return [pl.Series("", pl.from_pandas(cells.rename(""))) for cells in columns]
 
     header = [name if isinstance(name, str) else "" for name in frame.columns]
     head = convert(frame.head(SAMPLE_ROWS))

@@ -1,6 +1,6 @@
 """Times from numbers, text and dates, with no digit lost."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -22,7 +22,8 @@ _DAYS = [
     *("%d-%m-%Y", "%m-%d-%Y", "%d-%m-%y", "%m-%d-%y", "%y-%m-%d", "%Y-%m-%d"),
     *("%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%B %d, %Y", "%B %d %Y", "%a, %d %B %Y"),
 ]
-_CLOCKS = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S%.f %p", " %H:%M:%S%.f %#z"]
+_ISO_FORMS = [f"%Y-%m-%d{mark}%H:%M:%S{rest}" for rest in ("", "%.6f", "%.3f", "%.f") for mark in " T"]
+_CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S%.f %p", " %H:%M:%S%.f %#z"]
 
 
 def looks_dated(sample: pl.Series) -> bool:
@@ -78,7 +79,7 @@ class TimeColumn:
                 f"{str(cell)[:40]!r} is not one of the {self.reading} from 1678 to 2261: correct the row,"
                 " or add the format to the time column, as in --columns 'SRC,DST,TIME:%d/%m/%Y %H:%M'"
             )
-        return f"the time {str(cell)[:40]!r} is no finite 64-bit number like the others: correct or remove the row"
+        return f"the time {str(cell)[:40]!r} is no finite 64-bit number like the others: correct the row"
 
     def finish(self, where: str) -> Ints | Floats:
         """All times: int64 where they are whole or dates (nanoseconds since 1970), otherwise float64."""
@@ -115,7 +116,9 @@ def _choose_parsers(sample: pl.Series, date_format: str | None) -> tuple[dict[st
         return {f"dates as {date_format}": _date_parser(sample, date_format)}, True
     if looks_dated(sample):
         if sample.str.contains(_YEAR_FIRST).any() and not sample.str.contains(r"(?i)[AP]M$| [-+]\d+$").any():
-            return {"dates": partial(_dates, formats=[None])}, True
+            # Naming the sample's own form first is only for speed.
+            usual = [form for form in _ISO_FORMS if not _dates(sample.head(20), [form]).has_nulls()]
+            return {"dates": partial(_dates, formats=[*usual[:1], None])}, True
         probe = sample.head(20)
         fitting = [day for day in _DAYS if _dates(probe, [day + clock for clock in _CLOCKS]).count()]
         return {f"dates as {day}": _date_parser(sample, day) for day in fitting or ["%Y-%m-%d"]}, True
@@ -129,7 +132,9 @@ def _choose_parsers(sample: pl.Series, date_format: str | None) -> tuple[dict[st
 
 
 def _number_parsers(sample: pl.Series) -> dict[str, Parser]:
-    european = {"numbers with a decimal comma": partial(_marked_numbers, thousands=".", decimal=",")}
+    european: dict[str, Parser] = {
+        "numbers with a decimal comma": partial(_marked_numbers, thousands=".", decimal=",")
+    }
     if sample.str.contains(r",|\d\s\d|\.\d{3}\.").any():
         return european | {
             "numbers with thousands commas": partial(_marked_numbers, thousands=",", decimal=".")
@@ -151,14 +156,14 @@ def _date_parser(sample: pl.Series, day: str) -> Parser:
     return partial(_dates, formats=formats)
 
 
-def _dates(cells: pl.Series, formats: list[str] | list[None]) -> pl.Series:
+def _dates(cells: pl.Series, formats: Sequence[str | None]) -> pl.Series:
     """Nanoseconds since 1970 in UTC; null where no format fits. `None` is Polars' family of ISO forms."""
     text = cells.cast(pl.String).str.strip_chars().str.strip_suffix(" UTC").str.strip_suffix(" GMT")
-    if formats == [None]:
-        text = text.set(~text.str.contains(_YEAR_FIRST), None)
     times = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
     for form in formats:
-        parse = partial(text.str.to_datetime, form, time_zone="UTC", strict=False)
+        if form is None:
+            text = text.set(~text.str.contains(_YEAR_FIRST), None)
+        parse = partial(text.str.to_datetime, form, time_zone="UTC", strict=False, cache=False)
         try:
             # Parsing to nanoseconds wraps round outside their range, so microseconds are read first.
             found = _nanoseconds(parse(time_unit="us"))

@@ -133,6 +133,22 @@ def test_ids_stay_distinct(read, ids, encoding):
     assert read(content.encode(encoding)).ids.to_list() == ids
 
 
+@pytest.mark.parametrize("longest", [7, 9, 18, 19])
+def test_numbers_of_every_length(read, longest):
+    rng = np.random.default_rng(longest)
+    numbers = [
+        int(rng.integers(10**length if length < 19 else 2**63))
+        for length in rng.integers(1, longest + 1, 900)
+    ]
+    rows = list(zip(numbers, numbers[::-1], numbers, strict=True))
+    content = "src,dst,time\n" + "".join(f"{u},{v},{t}\n" for u, v, t in rows)
+    assert contents(read(content)) == literal(rows)
+    # The characters next to the digits, and a leading zero, make an id text.
+    odd = [("1:", "1/", 0), ("01", "1", 0), ("20", "9", 0)]
+    content += "".join(f"{u},{v},{t}\n" for u, v, t in odd)
+    assert contents(read(content)) == literal([(str(u), str(v), t) for u, v, t in rows + odd])
+
+
 DAY = 86_400 * 10**9
 
 
