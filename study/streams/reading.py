@@ -64,7 +64,7 @@ def number_nodes(src: Codes, dst: Codes, time: np.ndarray, ids: pl.Series, bipar
     if bipartite:
         dst += len(ids)
     order = renumber(src, dst, len(ids) * (2 if bipartite else 1))
-    pool = np.flatnonzero(_occurs(dst, len(order))).astype(np.int32)
+    pool = _distinct(dst, len(order))
     return Events(src, dst, time, ids.gather(order % len(ids)), pool, bipartite)
 
 
@@ -74,6 +74,10 @@ def _occurs(codes: Codes, nodes: int) -> Bools:
     for code in codes:
         seen[code] = True
     return seen
+
+
+def _distinct(codes: Codes, nodes: int) -> Codes:
+    return np.flatnonzero(_occurs(codes, nodes)).astype(np.int32)
 
 
 def append_events(events: Events, source: Any, *, columns: ColumnSpec | None = None) -> Events:
@@ -114,7 +118,7 @@ def append_events(events: Events, source: Any, *, columns: ColumnSpec | None = N
         np.concatenate([events.dst, codes[batch.dst]]),
         time,
         pl.concat([known, ids.gather(fresh)]),
-        np.union1d(events.pool, codes[batch.pool]),
+        _distinct(np.concatenate([events.pool, codes[batch.pool]]), events.nodes + len(fresh)),
         events.bipartite,
         events.dated,
         batch.reading,
