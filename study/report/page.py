@@ -14,10 +14,11 @@ from jinja2 import Environment, StrictUndefined
 from study.files import write_atomically
 from study.report.exports import Exports
 from study.report.figures import FIGURES
-from study.report.findings import caveats, find
+from study.report.findings import find
+from study.report.findings.caveats import caveats
 from study.report.formats import as_csv, as_latex, as_markdown
 from study.report.results import Results
-from study.report.style import DPI, render, styled
+from study.report.style import DPI, SCREEN_DPI, render, styled
 from study.report.summaries import summarise
 from study.report.tables import make_tables
 from study.report.text import counted, listed, symbol
@@ -43,7 +44,7 @@ class Report:
 def write_report(folder: Path) -> Report:
     """Write report.html, figures/ and tables/ from the rows stored in `folder`."""
     results = Results.read(folder)
-    warnings, findings = list(caveats(results)), list(find(results))
+    warnings, findings = list(caveats(results)), find(results)
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -92,8 +93,8 @@ def _write_figures(results: Results) -> dict[str, list[dict[str, Any]]]:
                     )
                 png = (results.folder / "figures" / f"{name}.png").read_bytes()
                 # A PNG's width is at a fixed place in its header.
-                inches = int.from_bytes(png[16:20]) / DPI
-                shown = {"name": name, "plot": plot, "png": base64.b64encode(png).decode(), "inches": inches}
+                width = int.from_bytes(png[16:20]) * SCREEN_DPI // DPI
+                shown = {"name": name, "plot": plot, "png": base64.b64encode(png).decode(), "width": width}
                 sections.setdefault(section, []).append(shown)
     exports.finish()
     return sections

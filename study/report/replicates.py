@@ -8,6 +8,8 @@ from study.report.summaries import NO_ESTIMATE
 from study.report.tradeoff import ratio_error
 from study.tables import GRID, KEYS, read_table
 
+FEWEST_REPLICATES = 5
+"""Fewer are tabulated, but are too noisy for a figure or a finding."""
 _FIT = [*GRID, "model", "estimator"]
 
 

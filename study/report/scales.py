@@ -61,7 +61,7 @@ class Scale:
         return np.nan_to_num(raw, nan=np.nan, posinf=self.high + rail, neginf=self.low - rail)
 
     def apply(self, axes: Axes, side: Literal["x", "y"]) -> None:
-        inches = axes.bbox.size / axes.figure.dpi
+        inches = np.divide(axes.bbox.size, axes.figure.dpi)
         span, ticks = self.high - self.low, self._ticks(7 if side == "y" or inches[0] > 2.4 else 5)
         limits = [self.low - _MARGIN * span, self.high + _MARGIN * span]
         beyond = "∞" if math.isinf(self.ceiling) else f">{_compact(self.ceiling)}"

@@ -1,6 +1,7 @@
 """The one look of every figure: sizes for print, colours that survive colour blindness, and fixed margins."""
 
 import io
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,7 +18,7 @@ from study.report.font import font_families
 
 COLUMN, PAGE = 3.4, 7.0
 """Inches: one column of a two-column paper, and both."""
-DPI = 200
+DPI, SCREEN_DPI = 200, 128
 BLUE, VERMILION, INK, GREY = "#0072b2", "#d55e00", "#222222", "#8a8a8a"
 # Okabe and Ito's colours, with Tol's wine and indigo in place of yellow and black.
 _COLOURS = (BLUE, VERMILION, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#882255", "#332288")
@@ -52,13 +53,17 @@ _LETTER = 0.064
 """A generous mean width of a character, in inches. Margins come from it, with no layout pass."""
 
 
+_DRAWING = threading.RLock()
+"""Matplotlib's settings are global, and the explorer serves each browser tab from a thread."""
+
+
 @dataclass(frozen=True)
 class Look:
     """How one series is drawn. An empty `marker` or `line` leaves that out."""
 
     colour: str
     marker: str = "o"
-    line: str = "-"
+    line: Any = "-"
 
 
 def distinct_looks(names: Sequence[Any]) -> dict[Any, Look]:
@@ -82,7 +87,11 @@ def graded_looks(values: Sequence[Any]) -> dict[Any, Look]:
 def styled() -> Iterator[None]:
     """Draw and save inside this. It ignores the user's matplotlibrc, so a figure is the same anywhere."""
     defaults: Any = {key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"}
-    with matplotlib.rc_context(defaults | _RC | {"font.family": font_families()}), warnings.catch_warnings():
+    with (
+        _DRAWING,
+        matplotlib.rc_context(defaults | _RC | {"font.family": font_families()}),
+        warnings.catch_warnings(),
+    ):
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         yield
 
@@ -110,14 +119,15 @@ def canvas(
     height: float = 1.75,
     row_names: Sequence[str] = (),
     shared: bool = True,
+    wide: bool = False,
 ) -> tuple[Figure, list[Axes]]:
-    """A figure of equal panels under one legend: one column wide for one panel, otherwise a page wide.
+    """A figure of equal panels under one legend: a page wide, or a column for one panel unless `wide`.
 
     `row_names` makes room for those labels left of the first column, and of the others too unless `shared`.
     """
     columns = 2 if (panels, columns) == (4, 3) else min(columns, panels)
     rows = -(-panels // columns)
-    width = COLUMN if columns == 1 else PAGE
+    width = COLUMN if columns == 1 and not wide else PAGE
     left, gap = (
         (0.2 + _LETTER * max(len(short(name)) for name in row_names), 0.25) if row_names else (0.62, 0.68)
     )

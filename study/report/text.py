@@ -63,3 +63,9 @@ def pooled(varied: Iterable[str], *shown: str) -> str:
     """A caption's last sentence, if the design varied keys that are not shown."""
     hidden = [symbol(key) for key in varied if key not in shown]
     return f" Pooled over {listed(hidden)}." if hidden else ""
+
+
+def span(values: Iterable[float], digits: int = 2) -> str:
+    """The lowest to the highest, or one number if they read the same."""
+    ordered = sorted(values)
+    return " to ".join(dict.fromkeys(number(end, digits) for end in (ordered[0], ordered[-1])))

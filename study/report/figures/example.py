@@ -54,9 +54,9 @@ def history_plot(keys: dict[str, Any], intervals: pl.DataFrame, mechanism: pl.Da
         return figure
 
     caption = (
-        f"The start of one history ({_described(keys)}), beside the causal graph that made it. Each circle "
-        f"is an edge of the temporal graph, and each of the {counted(len(mechanism), 'link')} points from "
-        f"parent to child, wider for a larger |{THETA}|."
+        f"The start of one history ({_described(keys)}), beside the causal graph that made it, which has "
+        f"{counted(len(mechanism), 'link')}. Each circle is an edge of the temporal graph. Arrows point "
+        f"from parent to child, and are wider for a larger |{THETA}|."
         + f" The timeline has the first {_NAMED_EDGES} of {len(names):,} edges." * (len(names) > _NAMED_EDGES)
         + f" Only the {_MOST_LINKS} strongest links are drawn." * (len(mechanism) > _MOST_LINKS)
     )
@@ -106,7 +106,8 @@ def true_against_estimated(results: Results) -> Plot | None:
     caption = (
         f"The {theta.size:,} coefficients of one model ({_described(keys)}); on the dashed line the "
         "estimate is exact. The column at zero is the pairs with no link."
-        + f" Edges with no estimate are not drawn: {missing}." * bool(missing)
+        + f" Edges with no unique estimate are drawn only where the method gave a value: {missing}."
+        * bool(missing)
         + sampled
     )
     return Plot(f"True against estimated {THETA}", caption, numbers, draw)
@@ -133,7 +134,8 @@ def _examples(results: Results) -> pl.DataFrame:
 
 def _described(keys: dict[str, Any]) -> str:
     density = "p" if keys["parents"] is None else "parents"
-    return setting(keys, ["nodes", density, "sigma", "horizon", *["noise"] * bool(keys["noise"]), "model"])
+    optional = [key for key in ("noise", "replicate") if keys[key]]
+    return setting(keys, ["nodes", density, "sigma", "horizon", "model", *optional])
 
 
 def _draw_graph(axes: Axes, names: list[str], links: pl.DataFrame, looks: list[Look]) -> None:

@@ -15,7 +15,6 @@ from study.report.text import ALPHA, counted
 
 _MRR = "Test MRR (%)"
 _OVER_QUERIES, _OVER_RUNS = (plus_minus("mrr_mean", error, 100) for error in ("mrr_se", "mrr_sd"))
-_RINGED = "The ring marks the best mean validation MRR; test scores play no part in that choice."
 
 
 def scores_by_schedule(results: Results) -> Plot | None:
@@ -32,16 +31,13 @@ def scores_by_schedule(results: Results) -> Plot | None:
 
 def backoff(results: Results) -> Plot | None:
     numbers = streams.analyses(results).filter(analysis="backoff")
-    caption = f"counts with all features under each base distribution. {_runs(numbers)} ± their deviation. {_RINGED}"
+    caption = f"counts with all features under each base distribution. {_ringed(numbers)}"
     return _dot_plot("Backoff", caption, numbers, "backoff", "analysis", _OVER_RUNS, _MRR)
 
 
 def feature_additions(results: Results) -> Plot | None:
     numbers = streams.analyses(results).filter(analysis="features")
-    caption = (
-        f"The reference features of counts, with each addition alone and with all. {_runs(numbers)} ± their "
-        f"deviation. {_RINGED}"
-    )
+    caption = f"The reference features of counts, with each addition alone and with all. {_ringed(numbers)}"
     return _dot_plot("Feature additions", caption, numbers, "features", "backoff", _OVER_RUNS, _MRR)
 
 
@@ -144,7 +140,7 @@ def _setting_plot(results: Results, key: str, title: str, label: str) -> Plot | 
             ring(axes, x.place(chosen[key]), y.place(_OVER_RUNS.of(chosen)[0]))
         return figure
 
-    caption = f"counts with the reference features and the marginal backoff. {_runs(numbers)} ± their deviation. {_RINGED}"
+    caption = f"counts with the reference features and the marginal backoff. {_ringed(numbers)}"
     return Plot(title, caption, numbers, draw)
 
 
@@ -156,3 +152,10 @@ def _by_stream(numbers: pl.DataFrame, *shown: str) -> list[pl.DataFrame]:
 def _runs(numbers: pl.DataFrame) -> str:
     up_to = "up to " * (numbers["runs"].n_unique() > 1)
     return f"Means of {up_to}{counted(max(numbers['runs'], default=0), 'run')}"
+
+
+def _ringed(numbers: pl.DataFrame) -> str:
+    return (
+        f"{_runs(numbers)} ± their deviation. The ring marks the best mean validation MRR; test scores play "
+        "no part in that choice."
+    )

@@ -11,14 +11,13 @@ from matplotlib.figure import Figure
 from study.report.figures.paper import BOUND, ERROR
 from study.report.figures.plot import Plot
 from study.report.marks import curve, curves, dodge, level, mean, plus_minus, quartiles, thinned
-from study.report.replicates import replicate_study
+from study.report.replicates import FEWEST_REPLICATES, replicate_study
 from study.report.results import SIZE, Results
 from study.report.scales import Scale, frame
 from study.report.style import GREY, INK, Look, canvas, distinct_looks, set_title
 from study.report.summaries import DISCOVERY, NO_ESTIMATE, across_models, with_counts
-from study.report.text import SIGMA, THETA, counted, number, plain, pooled, setting
+from study.report.text import SIGMA, THETA, counted, number, plain, pooled, setting, span
 
-FEWEST_REPLICATES = 5
 _MOST_CELLS = 8
 """Along either side of a heat map, beyond which its cells are too small to hold their numbers."""
 
@@ -52,7 +51,7 @@ def heat_maps(results: Results) -> Plot | None:
         f"Mean entropy, median bound and the share of histories where {results.estimators[0]} has no "
         "estimate; darker is larger. Density is the realised share of pairs of edges that are linked, "
         "averaged for each p; values of p that agree on it share a column. A cell holds "
-        f"{_range(numbers['models'])} models; the CSV has their standard errors and "
+        f"{span(numbers['models'], 1)} models; the CSV has their standard errors and "
         f"quartiles.{f' Only {setting(rows.row(0, named=True), size)}.' if size else ''}"
     )
     return Plot(f"Over {SIGMA} and density", caption, numbers, draw)
@@ -129,7 +128,7 @@ def bound_check(results: Results) -> Plot | None:
         return figure
 
     caption = (
-        f"Each point is one estimator on one fixed {THETA}, over {_range(study['replicates'])} histories, ± "
+        f"Each point is one estimator on one fixed {THETA}, over {span(study['replicates'], 1)} histories, ± "
         "one Monte Carlo standard error. Estimators are set slightly apart sideways. Dashed lines are "
         "where an efficient, unbiased estimator would be. Hollow points leave out fits with no estimate or "
         f"an infinite bound: {study['excluded'].sum():,} of {study['replicates'].sum():,} in all.{sampled}"
@@ -166,13 +165,13 @@ def _curves_along(results: Results, key: str, title: str, label: str) -> Plot | 
         )
         x = Scale.of(label, log=True, marked=numbers[key].unique().to_list())
         for index, (column, name) in enumerate(measures.items()):
-            floor = numbers["cr_bound_median"] if column == "squared_error" else []
+            floor = numbers["cr_bound_median"].to_list() if column == "squared_error" else []
             y = Scale.of(name, quartiles(column).of(numbers), floor, log=True)
             for axes, group in zip(panels[index :: len(measures)], groups, strict=True):
                 shown = group.drop_nulls(f"{column}_median")
                 heading = setting(group.row(0, named=True), split)
                 curves(axes, shown, (key, x), (quartiles(column), y), "method", looks, heading)
-                if len(floor):
+                if floor:
                     first = shown.filter(method=results.estimators[0])
                     axes.plot(x.place(first[key]), y.place(first["cr_bound_median"]), "--", color=GREY)
         return figure
@@ -205,9 +204,7 @@ def _heat_map(axes: Axes, cells: pl.DataFrame, values: pl.Series, log: bool) -> 
             )
             axes.text(x + 0.5, y + 0.5, text, ha="center", va="center", size=size, color=colour)
     else:
-        axes.text(
-            1, -0.2, f"{number(values.min(), 2)} to {number(values.max(), 2)}", transform=axes.transAxes
-        )
+        axes.text(1, -0.2, span(values.drop_nulls()), transform=axes.transAxes)
     for axis, ticks, name in ((axes.xaxis, densities, "Realised density"), (axes.yaxis, sigmas, SIGMA)):
         step = -(-len(ticks) // 6)
         axis.set_ticks(np.arange(len(ticks))[::step] + 0.5, [plain(tick) for tick in ticks[::step]])
@@ -218,10 +215,6 @@ def _heat_map(axes: Axes, cells: pl.DataFrame, values: pl.Series, log: bool) -> 
 
 def _present(looks: dict[str, Look], names: pl.Series) -> dict[str, Look]:
     return {name: look for name, look in looks.items() if name in names}
-
-
-def _range(counts: pl.Series) -> str:
-    return " to ".join(dict.fromkeys(plain(count) for count in (counts.min(), counts.max())))
 
 
 def _most(numbers: pl.DataFrame) -> str:
