@@ -55,5 +55,6 @@ def assess(model: Model, problems: Problems, fit: Fit, method: Method, held_out:
     if failed:
         row["kl"] = math.inf
     if not method.known_support:
-        row |= discovery_scores(fit.strength, select_links(fit.strength, usable), model)
+        z = np.divide(fit.theta, fit.standard_error, out=np.zeros_like(fit.theta), where=usable)
+        row |= discovery_scores(fit.strength, select_links(z), model)
     return row

@@ -14,15 +14,13 @@ FALSE_DISCOVERY_RATE = 0.05
 _LEAST_Z = NormalDist().inv_cdf(1 - FALSE_DISCOVERY_RATE / 2)
 
 
-def select_links(z: Floats, tested: Bools | None = None) -> Bools:
+def select_links(z: Floats) -> Bools:
     """The links that Benjamini-Hochberg selects at 5%, from normal statistics `z[parent, child]`.
 
-    Every pair of different edges counts as a hypothesis, including those not `tested` and those with NaN.
+    Every pair of different edges counts as a hypothesis, including untested ones, given as NaN or zero.
     That is what pays for having chosen the tested ones by looking at the data.
     """
     hopeful = np.abs(z) >= _LEAST_Z
-    if tested is not None:
-        hopeful &= tested
     np.fill_diagonal(hopeful, False)
     sizes = np.abs(z[hopeful])
     hopeful[hopeful] = sizes >= _least_selected(np.sort(sizes).astype(np.float64), z.size - len(z))

@@ -10,7 +10,7 @@ from study.causal.simulation import History
 from study.estimation.edges import fit_firth, fit_flips, fit_mle, fit_ridge
 from study.estimation.methods import Method, check_size, parse_method
 from study.estimation.problems import Problems, reduce_history
-from study.estimation.sparse import select_parents
+from study.estimation.sparse import fit_sparse
 
 _FITTERS = {
     "mle": fit_mle,
@@ -29,7 +29,7 @@ class Fit:
         theta: `theta[parent, child]`. NaN where the estimate does not exist.
         standard_error: of each entry. Zero for one that was held at zero rather than estimated.
         estimated: which entries the method had to estimate; for `sparse`, the parents that it chose.
-        strength: the evidence for each link, as |z|. For links that `sparse` left out, a score statistic.
+        strength: the evidence for each link: |z|, or from `sparse` a measure that covers the links left out.
         status: for each child, "ok", "separated", "singular" or "unconverged".
         separated: for each child, whether plain maximum likelihood has no estimate, whatever the method.
         rate, rate_error: each child's trigger rate and its standard error. NaN except from `intervals`.
@@ -70,19 +70,20 @@ def fit_edges(problems: Problems, method: Method, edges: range, support: Bools |
     shape = (len(edges), problems.edges)
     theta, variance, strength = np.zeros(shape), np.zeros(shape), np.zeros(shape)
     estimated = np.zeros(shape, np.bool_)
-    fits = []
+    fits, selecting = [], method.estimator == "sparse" and support is None
     for index, (edge, design) in enumerate(zip(edges, problems.designs(edges), strict=True)):
-        if method.estimator == "sparse" and support is None:
-            columns, strength[index] = select_parents(design, edge, problems.edges)
+        if selecting:
+            columns, fit, strength[index] = fit_sparse(design, edge, problems.edges)
         else:
             known = None if support is None else support[:, index]
             columns = candidate_parents(method, problems.edges, edge, known)
-        fit = _FITTERS[method.estimator](design.rows(columns))
+            fit = _FITTERS[method.estimator](design.rows(columns))
         theta[index][columns], variance[index][columns] = fit.theta, fit.variance
         estimated[index][columns] = True
         fits.append((fit.status, fit.separated, fit.rate, fit.rate_error))
     error = np.sqrt(variance, out=variance)
-    np.divide(np.abs(theta), error, out=strength, where=estimated)
+    if not selecting:
+        np.divide(np.abs(theta), error, out=strength, where=estimated)
     status, *per_child = zip(*fits, strict=True) if fits else ((),) * 4
     return Fit(theta.T, error.T, estimated.T, strength.T, list(status), *map(np.array, per_child))
 

@@ -30,7 +30,7 @@ def draw_influence(links: pl.DataFrame) -> Figure:
     styles: dict[str, Any] = {
         "raises": (RAISES, "-"),
         "lowers": (LOWERS, "--"),
-        "not selected": (UNSELECTED, ":"),
+        "not selected": (UNSELECTED, "-"),
     }
     handles = [Line2D([], [], color=colour, linestyle=line, linewidth=2) for colour, line in styles.values()]
     title = "Conditional dependences, not proof of cause"
@@ -60,7 +60,7 @@ def _name(edge: Edge) -> str:
 
 def _style(link: dict[str, Any]) -> dict[str, Any]:
     if not link["selected"]:
-        return {"color": UNSELECTED, "linestyle": ":"}
+        return {"color": UNSELECTED, "linestyle": "-"}
     return {"color": RAISES, "linestyle": "-"} if link["theta"] > 0 else {"color": LOWERS, "linestyle": "--"}
 
 
