@@ -16,8 +16,11 @@ def split_events(events: Events) -> Split:
         return events.official_split
     if len(events) < MIN_EVENTS:
         raise StudyError(f"too few events to split: {len(events)}, and at least {MIN_EVENTS} are needed")
-    # No time lies between a linear quantile and the event below it, so that event marks the cut exactly.
-    last_times = events.time[(_QUANTILES * (len(events) - 1)).astype(np.int64)]
+    if np.abs(events.time[[0, -1]]).max() < 2**53:
+        last_times = np.quantile(events.time, _QUANTILES)
+    else:
+        # A float would round such times. The event just below each quantile marks the same cut.
+        last_times = events.time[(_QUANTILES * (len(events) - 1)).astype(np.int64)]
     split = Split(*np.searchsorted(events.time, last_times, side="right").tolist())
     for part, times in zip(("training", "validation", "test"), np.split(events.time, split), strict=True):
         if len(times) == 0:

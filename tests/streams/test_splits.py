@@ -14,10 +14,7 @@ def falls_short(size):
     return any(share * (size - 1) % 1 > 1 - 1e-9 for share in (1 - 0.15 - 0.15, 1 - 0.15))
 
 
-ROUNDING = pytest.mark.xfail(reason="NumPy's quantile rounds up to the next time, and split_events does not")
-
-
-@pytest.mark.parametrize("borderline", [False, pytest.param(True, marks=ROUNDING)])
+@pytest.mark.parametrize("borderline", [False, True])
 def test_split_is_tgbs_on_tied_streams(borderline):
     dataset = pytest.importorskip("tgb.linkproppred.dataset").LinkPropPredDataset
     rng = np.random.default_rng(0)
