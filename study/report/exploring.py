@@ -15,7 +15,7 @@ from study.report.scales import Scale, frame
 from study.report.style import canvas, distinct_looks, graded_looks
 from study.report.summaries import MRR_GAP, NO_ESTIMATE, across_models, summarise
 from study.report.text import plain, symbol
-from study.tables import GRID, KEYS
+from study.tables import GRID, HISTORY, KEYS
 
 _MOST_COLOURS = 12
 
@@ -30,7 +30,7 @@ def read_studies(folders: list[Path]) -> dict[str, Results]:
 
 
 def filter_options(studies: dict[str, Results]) -> dict[str, list]:
-    """The values of each grid key and method column that takes more than one."""
+    """The values of each grid key, method, stream and schedule that takes more than one."""
     first = next(iter(studies.values()))
     joined = replace(
         first,
@@ -38,7 +38,12 @@ def filter_options(studies: dict[str, Results]) -> dict[str, list]:
         prediction=pl.concat(results.prediction for results in studies.values()),
     )
     options = {key: joined.points[key].unique().sort().to_list() for key in joined.varied}
-    options |= {"estimator": joined.estimators, "predictor": joined.predictors}
+    runs = pl.concat(results.evaluation for results in studies.values())
+    options |= {
+        "estimator": joined.estimators,
+        "predictor": sorted({*joined.predictors, *runs["predictor"].unique()}),
+        **{key: runs[key].unique().sort().to_list() for key in ("data", "schedule")},
+    }
     return {key: values for key, values in options.items() if len(values) > 1}
 
 
@@ -65,7 +70,7 @@ class Chart:
         looks = graded_looks(values) if rows[colour].dtype.is_numeric() else distinct_looks(values)
         named = values[:: -(-len(values) // _MOST_COLOURS)]
         prefix = f"{symbol(colour)} = " * rows[colour].dtype.is_numeric()
-        summarised = x in GRID and y not in (*GRID, colour)
+        summarised = x in GRID and y not in (*HISTORY, colour)
         legend = {prefix + plain(key): replace(looks[key], line="-" * summarised) for key in named}
         _, (axes,) = canvas(1, legend=legend, height=2.6, wide=True)
         self.axes: Axes = axes

@@ -59,7 +59,7 @@ def write_report(folder: Path) -> Report:
         tables=_write_tables(results),
         failures=results.failures.head(_LISTED_FAILURES).rows(named=True),
         failed=len(results.failures),
-        design=tomli_w.dumps(results.manifest["design"]),
+        design=_compact_toml(results.manifest["design"]),
         versions=results.manifest["versions"],
     )
     write_atomically(folder / "report.html", page.encode())
@@ -82,8 +82,8 @@ def _write_figures(results: Results) -> dict[str, list[dict[str, Any]]]:
                 if (plot := make(results)) is None:
                     continue
                 name, numbers = make.__name__.replace("_", "-"), as_csv(plot.numbers)
-                # The order of methods decides their colours.
-                source = numbers + repr([results.estimators, results.predictors]).encode()
+                # Counts in the caption are drawn too, and the order of methods decides their colours.
+                source = numbers + repr([plot.caption, results.estimators, results.predictors]).encode()
                 if not exports.holds(name, ("png", "pdf", "csv"), source):
                     figure = plot.draw()
                     exports.write(
@@ -111,6 +111,11 @@ def _write_tables(results: Results) -> list[dict[str, Any]]:
         shown.append({"table": table, "header": cells[0], "rows": cells[1:]})
     exports.finish()
     return shown
+
+
+def _compact_toml(design: dict[str, Any]) -> str:
+    """With each list on one line."""
+    return tomli_w.dumps(design).replace("[\n    ", "[").replace(",\n    ", ", ").replace(",\n]", "]")
 
 
 def _scope(results: Results) -> str:

@@ -36,13 +36,16 @@ class Results:
         return cls(folder, manifest, *tables)
 
     def where(self, kept: dict[str, list]) -> Self:
-        """Only the generated rows whose grid keys and methods are among the given values."""
+        """Only the rows whose keys are among the given values, in each table that has that key."""
 
         def narrowed(rows: pl.DataFrame) -> pl.DataFrame:
             tests = (pl.col(key).is_in(values) for key, values in kept.items() if key in rows.columns)
             return rows.filter(pl.lit(True), *tests)
 
-        return replace(self, estimation=narrowed(self.estimation), prediction=narrowed(self.prediction))
+        estimation, prediction, evaluation = map(
+            narrowed, (self.estimation, self.prediction, self.evaluation)
+        )
+        return replace(self, estimation=estimation, prediction=prediction, evaluation=evaluation)
 
     def scan(self, table: str, keys: dict[str, Any]) -> pl.DataFrame:
         """The rows of a large table that have the given keys."""

@@ -92,7 +92,7 @@ class Scale:
         if self.log and high - low > 2.2:
             step = math.ceil((high - low) / most)
             return {
-                power: power_of_ten(power) if low < -3 or high >= 4 else _compact(10.0**power)
+                power: power_of_ten(power) if low < -3 or high >= 3 else _compact(10.0**power)
                 for power in range(math.ceil(low / step) * step, math.floor(high) + 1, step)
             }
         if self.log and high - low > 0.7:

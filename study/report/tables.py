@@ -92,8 +92,8 @@ def _estimation(results: Results) -> Iterator[Table]:
         "estimation",
         "Estimation at each grid point",
         "Medians across models, with quartiles in brackets; entropy is a mean ± one standard error. "
-        "Entropy and KL are nats per held-out trigger. A model with no estimate in any replicate has "
-        "infinite error and KL.",
+        "Entropy and KL are nats per held-out trigger. A model counts as ∞ if even one of its replicates "
+        "has no estimate.",
         estimation_summary(results),
         [*point, "estimator"],
         {

@@ -23,7 +23,8 @@ def number(value: float | None, digits: int = 3) -> str:
 
 def with_error(mean: float | None, error: float | None, scale: float = 1.0) -> str:
     """A mean ± its error, both rounded where the error's second digit is."""
-    if mean is None or not error or not math.isfinite(mean + error):
+    # Rounding alone gives a constant a tiny error.
+    if mean is None or not error or not math.isfinite(mean + error) or error < 1e-12 * abs(mean):
         return number(mean and mean * scale)
     mean, error = mean * scale, error * scale
     decimals = max(1 - math.floor(math.log10(error)), 0)

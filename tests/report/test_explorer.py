@@ -93,6 +93,17 @@ def test_the_explorer_filters_charts_replays_and_compares(address, generated, re
     shows("One point for each of 192 rows")
     shows("p = 0.6, \u03c3 = 1")
 
+    chart = page.locator("marimo-matplotlib canvas").first
+    chart.scroll_into_view_if_needed()
+    box = chart.bounding_box()
+    # A strip along the top of the panel, where the fits with no estimate are.
+    page.mouse.move(box["x"] + 0.095 * box["width"], box["y"] + 0.135 * box["height"])
+    page.mouse.down()
+    page.mouse.move(box["x"] + 0.975 * box["width"], box["y"] + 0.19 * box["height"], steps=3)
+    page.mouse.up()
+    missing = Results.read(generated).estimation.filter(p=0.6)["squared_error"].is_infinite().sum()
+    shows(f"Pick one of {missing} rows")
+
     page.get_by_label("x", exact=True).select_option("horizon")
     shows("Medians and quartiles across the models of 192 rows")
     page.get_by_label("B", exact=True).select_option(generated.name)

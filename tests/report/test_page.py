@@ -140,6 +140,7 @@ def test_numbers_are_rounded_to_what_is_known():
     assert with_error(0.62635, 0.00191) == "0.6263 ± 0.0019"
     assert with_error(1234.5, 250.0) == "1,234 ± 250"
     assert [with_error(np.inf, None), with_error(0.5, None), number(0.99996)] == ["∞", "0.500", "1.00"]
+    assert with_error(0.52, 3e-18) == "0.520"
 
 
 def test_the_page_stands_alone_in_a_browser(generated, reported, hostile, page, tmp_path):

@@ -21,7 +21,6 @@ FIGURES: dict[str, list[Callable[[Results], Plot | None]]] = {
         paper.error_against_bound,
         sweeps.bound_check,
         sweeps.discovery_against_noise,
-        example.true_against_estimated,
     ],
     "Prediction": [
         predictors.mrr_against_entropy,
@@ -30,7 +29,8 @@ FIGURES: dict[str, list[Callable[[Results], Plot | None]]] = {
         predictors.counterfactuals,
         predictors.fitted_loss_against_error,
     ],
-    "Across the grid": [sweeps.learning_curves, sweeps.size_curves, example.timeline],
+    "Across the grid": [sweeps.learning_curves, sweeps.size_curves],
+    "One graph": [example.timeline, example.true_against_estimated],
     "Real streams": [
         streams.scores_by_schedule,
         streams.backoff,

@@ -14,9 +14,9 @@ from study.report.results import Results, measured_once
 from study.report.scales import Scale, frame, frame_rows
 from study.report.style import BLUE, INK, VERMILION, Look, canvas, distinct_looks, set_title
 from study.report.text import DASH, THETA, counted, setting
-from study.tables import HISTORY
+from study.tables import HISTORY, KEYS
 
-_NAMED_EDGES, _MOST_LINKS = 15, 200
+_NAMED_EDGES, _MOST_LINKS = 15, 105
 
 
 def timeline(results: Results) -> Plot | None:
@@ -64,7 +64,12 @@ def history_plot(keys: dict[str, Any], intervals: pl.DataFrame, mechanism: pl.Da
 
 
 def true_against_estimated(results: Results) -> Plot | None:
-    if (keys := _example(results)) is None or (fits := results.scan("coefficients", keys)).is_empty():
+    if (keys := _example(results)) is None:
+        return None
+    fits = results.scan("coefficients", keys).join(
+        results.estimation, on=KEYS["coefficients"], nulls_equal=True
+    )
+    if fits.is_empty():
         return None
     edges, links = keys["nodes"] * (keys["nodes"] - 1) // 2, results.scan("mechanism", keys)
     theta = np.zeros((edges, edges))
@@ -72,11 +77,7 @@ def true_against_estimated(results: Results) -> Plot | None:
     parent, child = np.indices(theta.shape).reshape(2, -1)
     truth = pl.DataFrame({"parent": parent, "child": child, "theta": theta.ravel()})
     names = [name for name in results.estimators if name in fits["estimator"]]
-    failed = dict(
-        results.estimation.join(fits.drop("error"), on=[*HISTORY, "estimator"], nulls_equal=True)
-        .select("estimator", "failed_edges")
-        .rows()
-    )
+    failed = dict(fits.select("estimator", "failed_edges").rows())
     rows = pl.concat(
         truth.with_columns(
             estimator=pl.lit(name),

@@ -159,8 +159,8 @@ def entropy_or_model(results: Results) -> Plot | None:
         x = Scale.of("Share of MRR's variance (%)", share.of(shown), [0, 100])
         for pair, part, title in _by_nodes(panels, shown):
             for axes, rows, heading in (
-                (pair[0], part.filter(~alone), "All predictors, by source"),
-                (pair[1], part.filter(alone), "Entropy, for each predictor"),
+                (pair[0], part.filter(~alone), "By source"),
+                (pair[1], part.filter(alone), "Entropy alone"),
             ):
                 looks = {rows["nodes"][0]: Look(BLUE)}
                 heading = ", ".join(filter(None, [heading, title]))

@@ -26,7 +26,11 @@ def heat_maps(results: Results) -> Plot | None:
     size = results.among_varied(*SIZE)
     rows = results.leading
     if size and len(rows):
-        rows = rows.join(rows.select(SIZE).sort(SIZE, descending=[False, True, True]).head(1), on=SIZE)
+        rows = rows.join(
+            rows.select(SIZE).sort(SIZE, descending=[False, True, True]).head(1),
+            on=SIZE,
+            maintain_order="left",
+        )
     # Values of p that give the same graphs share a column.
     realised = pl.col("density").mean().over("objects", "p", "noise").round_sig_figs(2)
     rows, by = rows.with_columns(density=realised), ["sigma", "density"]
@@ -178,8 +182,8 @@ def _curves_along(results: Results, key: str, title: str, label: str) -> Plot | 
 
     caption = (
         f"Medians, with bars between the quartiles, across up to {_most(numbers)}. Estimators are scored "
-        "per trigger of a fresh history, and predictors per ranking query. A model with no estimate in any "
-        f"replicate counts as ∞.{pooled(results.varied, key, *split)}"
+        "per trigger of a fresh history, and predictors per ranking query. A model counts as ∞ if even one "
+        f"of its replicates has no estimate.{pooled(results.varied, key, *split)}"
     )
     return Plot(title, caption, numbers, draw)
 
