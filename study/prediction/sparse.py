@@ -32,7 +32,7 @@ lean = compiled(_nrt=False)
 
 
 class Table(NamedTuple):
-    """Rows are nodes, and keys any int32 from zero up. `reserve` resizes `keys` and `values`: keep no view of them.
+    """A row for each node, keyed by int32 from zero up. Keep no view of the arrays: `reserve` resizes them.
 
     Attributes:
         rows: each row's first slot, capacity, number of keys, and a scratch count, shape (nodes, 4).

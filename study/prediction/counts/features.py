@@ -120,6 +120,19 @@ def describe(
 
 
 @lean
+def add_weighted(features: Floats, rows: Ints, weights: Floats, scores: Floats) -> None:
+    """`scores += weights @ features[rows]`. Unlike BLAS, it always gives equal columns equal scores."""
+    for f in range(len(rows)):
+        add_scaled(scores, weights[f], features[rows[f]])
+
+
+@lean
+def add_scaled(scores: Floats, weight: float, feature: Floats) -> None:
+    for j in range(len(scores)):
+        scores[j] += weight * feature[j]
+
+
+@lean
 def _first(history: Codes, v: int) -> int:
     k = 0
     while history[k] != v:

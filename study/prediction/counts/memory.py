@@ -60,6 +60,11 @@ def blocks(events: Events, queries: Queries, held: int, progress: Progress) -> I
         first, held = stop, end
 
 
+def can_continue(tables: Tables, held: int, events: Events, queries: Queries) -> bool:
+    """Whether tables that hold `held` events can answer the queries by going forward."""
+    return events.nodes == len(tables.nodes) and bool(np.all(queries.visible[:1] >= held))
+
+
 class Memory:
     """The tables after the first `held` events of one stream."""
 
@@ -69,8 +74,7 @@ class Memory:
         self.held = 0
 
     def serves(self, events: Events, queries: Queries) -> bool:
-        """Whether the queries can be answered by going forward from here."""
-        return events.nodes == len(self.tables.nodes) and bool(np.all(queries.visible[:1] >= self.held))
+        return can_continue(self.tables, self.held, events, queries)
 
     def width(self, smoothing: Smoothing) -> int:
         """How many features a candidate has."""

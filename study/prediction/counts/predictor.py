@@ -7,11 +7,10 @@ import numpy as np
 
 from study.arrays import Floats, Ints
 from study.errors import StudyError
-from study.prediction.counts.features import ADDITIONS, BACKOFFS, Smoothing, feature_rows
+from study.prediction.counts.features import ADDITIONS, BACKOFFS, Smoothing, add_weighted, feature_rows
 from study.prediction.counts.fitting import EpochRanking, Singles, best_epoch, descend
 from study.prediction.counts.memory import Memory
 from study.prediction.protocol import Predictor, Training
-from study.prediction.sparse import lean
 from study.streams.events import Events
 from study.streams.queries import Queries
 from study.streams.schedules import visible_history
@@ -132,15 +131,6 @@ def time_scales(training: Training) -> tuple[float, float]:
             "the training and validation splits set the time scales, so each needs two distinct times"
         )
     return float(elapsed[-1] - elapsed[start]), float(elapsed[start - 1])
-
-
-@lean
-def add_weighted(features: Floats, rows: Ints, weights: Floats, scores: Floats) -> None:
-    """`scores += weights @ features[rows]`. Unlike BLAS, it always gives equal columns equal scores."""
-    for f in range(len(rows)):
-        row, weight = features[rows[f]], weights[f]
-        for j in range(len(scores)):
-            scores[j] += weight * row[j]
 
 
 def _feature_sets(features: Sequence[str] | str) -> list[tuple[str, ...]]:

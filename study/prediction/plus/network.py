@@ -1,0 +1,126 @@
+"""The re-ranker: a perceptron with two hidden layers over a candidate's features."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+
+from study.arrays import Bools, Floats, Ints
+from study.compiled import compiled
+from study.prediction.counts.fitting import Singles, adam_step
+from study.prediction.plus.listwise import Sample, log_softmax
+from study.progress import Progress
+
+_HIDDEN = (64, 32)
+_EPOCHS, _MIN_STEPS, _BATCH = 4, 200, 64
+_RATE, _WARM_UP, _WEIGHT_DECAY = 0.005, 0.05, 0.15
+_TILE = 256
+# A feature that hardly varies in training must not be blown up, or it would dominate once it does vary.
+_MIN_DEVIATION = 0.25
+
+Network = list[Singles]
+"""Each hidden layer's matrix and bias, then the output layer's vector."""
+
+
+def standardise(features: Singles, used: Bools) -> tuple[Singles, Singles]:
+    """Centre and scale in place, to zero if unused or constant, and return the means and factors."""
+    some = features[:: 1 + len(features) // 20_000].astype(np.float64)
+    mean, deviation = some.mean(axis=0), some.std(axis=0)
+    factor = (used & (deviation > 1e-6)) / np.maximum(deviation, _MIN_DEVIATION)
+    mean, factor = mean.astype(np.float32), factor.astype(np.float32)
+    features -= mean
+    features *= factor
+    return mean, factor
+
+
+def for_raw_features(network: Network, mean: Singles, factor: Singles) -> Network:
+    """Fold `standardise` into the first layer."""
+    matrix = network[0] * factor[:, None]
+    return [matrix, network[1] - mean @ matrix, *network[2:]]
+
+
+def fit_network(sample: Sample, rng: np.random.Generator, progress: Progress) -> Network:
+    """Minimise the softmax loss by Adam with weight decay, at a rate that rises briefly and falls to zero."""
+    widths = (sample.features.shape[1], *_HIDDEN)
+    shapes = [*(shape for pair in pairwise(widths) for shape in (pair, pair[1:])), widths[-1:]]
+    ends = np.cumsum([math.prod(shape) for shape in shapes])
+    weights, gradient, mean, square = np.zeros((4, ends[-1]), np.float32)
+    network, slopes = (
+        [part.reshape(shape) for part, shape in zip(np.split(flat, ends[:-1]), shapes, strict=True)]
+        for flat in (weights, gradient)
+    )
+    for matrix in network[:-1:2]:
+        matrix[:] = rng.normal(size=matrix.shape) / math.sqrt(len(matrix))
+
+    # Each list appears in proportion to its weight.
+    reach = np.cumsum(sample.weights)
+    steps = max(_MIN_STEPS, int(_EPOCHS * reach[-1] / _BATCH))
+    order = rng.permutation(np.searchsorted(reach, np.linspace(0, reach[-1], steps * _BATCH)))
+    for step, lists in enumerate(order.reshape(steps, _BATCH)):
+        backpropagate(network, *_gather(sample, lists), slopes)
+        rate = _RATE * min((step + 1) / (_WARM_UP * steps), 1 - step / steps)
+        weights *= 1 - rate * _WEIGHT_DECAY
+        adam_step(weights, mean, square, gradient, step + 1, rate)
+        if step % 64 == 0 or step + 1 == steps:
+            progress("fitting the re-ranker", step + 1, steps)
+    return network
+
+
+def backpropagate(
+    network: Network, features: Singles, log_chances: Floats, offsets: Ints, slopes: Network
+) -> None:
+    """Write to `slopes` the gradient of the lists' mean loss. Each list starts with its true destination."""
+    layers = _layers(network, features)
+    pull = np.exp(log_softmax(layers[-1] @ network[-1] - log_chances, offsets)).astype(np.float32)
+    pull[offsets[:-1]] -= 1
+    pull /= len(offsets) - 1
+    np.matmul(pull, layers[-1], out=slopes[-1])
+    error, ones = pull[:, None] * network[-1], np.ones_like(pull)
+    for depth in reversed(range(len(_HIDDEN))):
+        _gate(error, layers[depth + 1])
+        np.matmul(layers[depth].T, error, out=slopes[2 * depth])
+        np.matmul(ones, error, out=slopes[2 * depth + 1])
+        if depth:
+            error = error @ network[2 * depth].T
+
+
+def predict(networks: list[Network], features: Singles) -> Floats:
+    """The networks' mean score of each row."""
+    # BLAS rounds differently for other shapes. With equal tiles a row's score depends on that row alone.
+    tiles = np.zeros((-(-len(features) // _TILE), _TILE, features.shape[1]), np.float32)
+    tiles.reshape(-1, features.shape[1])[: len(features)] = features
+    scores = [(_layers(network, tiles)[-1] @ network[-1]).ravel() for network in networks]
+    return np.mean(scores, axis=0, dtype=np.float64)[: len(features)]
+
+
+def _layers(network: Network, features: Singles) -> list[Singles]:
+    layers = [features]
+    for matrix, bias in zip(network[:-1:2], network[1::2], strict=True):
+        layers.append(layers[-1] @ matrix)
+        _rectify(layers[-1].reshape(-1, len(bias)), bias)
+    return layers
+
+
+@compiled
+def _rectify(layer: Singles, bias: Singles) -> None:
+    units = layer.reshape(-1)
+    for row in range(len(layer)):
+        for unit in range(len(bias)):
+            layer[row, unit] += bias[unit]
+    for unit in range(len(units)):
+        units[unit] = units[unit] if units[unit] > 0 else np.float32(0)
+
+
+@compiled
+def _gate(error: Singles, layer: Singles) -> None:
+    errors, units = error.reshape(-1), layer.reshape(-1)
+    for unit in range(len(units)):
+        errors[unit] *= np.float32(units[unit] > 0)
+
+
+def _gather(sample: Sample, lists: Ints) -> tuple[Singles, Floats, Ints]:
+    starts = sample.offsets[lists]
+    lengths = sample.offsets[lists + 1] - starts
+    offsets = np.concatenate(([0], np.cumsum(lengths)))
+    rows = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+    return sample.features.take(rows, axis=0), sample.log_chances[rows], offsets
