@@ -1,4 +1,4 @@
-"""Whole studies, as commands from start to exit: against a joblib script, and against our own bare kernels."""
+"""Whole studies, from start to exit: against a joblib script, and against our own bare kernels."""
 
 import io
 import multiprocessing

@@ -71,7 +71,7 @@ def run(
     if len(outcome.failures):
         first = outcome.failures.row(0, named=True)
         raise StudyError(
-            f"{len(outcome.failures):,} units kept failing, and the next run retries them; see failures.parquet. "
+            f"units that kept failing: {len(outcome.failures):,} (see failures.parquet; a new run retries). "
             f"The first: {first['error'].splitlines()[0]}\nTo replay it alone: {first['replay']}"
         )
 
@@ -139,21 +139,19 @@ def replay(
 
 
 def _print_needs(launch: "Launch") -> None:
-    from study.sweep.costs import PROCESS_BYTES, driver_bytes, largest_point, worker_bytes
+    from study.sweep.costs import PROCESS_BYTES, START_SECONDS, driver_bytes, largest_point, worker_bytes
 
     design, plan = launch.design, launch.plan()
     print(f"Units:     {plan.units:,} to compute, of {sum(plan.planned.values()):,} in the design")
     if design.grid and (point := largest_point(design)):
-        each = design.models * design.replicates
-        triggers = each * sum(point.triggers for point in design.grid.points())
-        print(f"Histories: {design.grid.size * each:,} at {design.grid.size:,} grid points")
+        triggers = design.models * design.replicates * sum(point.triggers for point in design.grid.points())
+        print(f"Histories: {design.histories:,} at {design.grid.size:,} grid points")
         print(f"Triggers:  {triggers:,.0f}, and as many again held out")
         worker, driver = (worker_bytes(design, point) + PROCESS_BYTES) / 1e9, driver_bytes(design) / 1e9
         print(f"Memory:    about {worker:.1f} GB per CPU, and {driver + 1:.1f} GB for Ray and the driver")
     cpus = launch.cpus or os.cpu_count() or 1
-    print(
-        f"Time:      about {plan.seconds_left / cpus + 15:,.0f} s on {cpus} CPU{'s' * (cpus > 1)}, within a factor of 3"
-    )
+    seconds = plan.seconds_left / cpus + START_SECONDS
+    print(f"Time:      about {seconds:,.0f} s on {cpus} CPU{'s' * (cpus > 1)}, within a factor of 3")
 
 
 def _print_outcome(outcome: "Outcome", tracking_uri: str | None) -> None:

@@ -6,14 +6,17 @@ import secrets
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 import study
 from study.compiled import cache_folder
 from study.errors import StudyError
 from study.sweep.environment import ONE_THREAD, inside_job, keep_ray_on_loopback, private_home, temporarily
+from study.sweep.watchdog import guarding
 
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
@@ -39,27 +42,30 @@ def connect(address: str | None, cpus: int | None, modules: Iterable[str] = ()) 
     os.environ.setdefault("RAY_IGNORE_UNHANDLED_ERRORS", "1")
     import ray
 
-    own = not ray.is_initialized()
-    try:
-        if private:
-            _start_private(cpus)
-        elif own and inside_job():
-            ray.init(**_QUIET)
-        elif own:
-            _join(address, modules)
+    with ExitStack() as cleanup:
+        # A node on the head's machine unpacks a job's upload again, replacing the folder under the driver.
+        cleanup.callback(os.chdir, Path.cwd())
+        if not ray.is_initialized():
+            cleanup.callback(ray.shutdown)
+            if private:
+                cleanup.enter_context(guarding(_start_private(cpus)))
+            elif inside_job():
+                ray.init(**_QUIET)
+            else:
+                _join(address, modules)
         yield {} if private else {"env_vars": ONE_THREAD}
-    finally:
-        if own:
-            ray.shutdown()
 
 
-def _start_private(cpus: int | None) -> None:
+def _start_private(cpus: int | None) -> set[psutil.Process]:
+    """Start a Ray on loopback, and give its processes."""
     import ray
 
     # Given a token, Ray writes none to the home folder. It keeps the first for the life of the process.
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    before = set(psutil.Process().children(recursive=True))
     with temporarily(private_home(Path(cache_folder(), "ray-home")) | ONE_THREAD):
         ray.init(address="local", num_cpus=cpus, num_gpus=0, include_dashboard=False, **_QUIET)
+    return set(psutil.Process().children(recursive=True)) - before
 
 
 def _join(address: str | None, modules: Iterable[str]) -> None:

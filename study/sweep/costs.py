@@ -14,6 +14,8 @@ ERROR_EDGES = 45
 
 PROCESS_BYTES = 5e8
 """What a CPU's worker and actor take before they hold any data."""
+START_SECONDS = 12
+"""Starting and stopping Ray, the report and MLflow."""
 
 _ROW_BYTES = 1500
 _SECONDS_PER_ACTIVATION = {"counts": 3e-6, "counts-plus": 5e-5}
@@ -42,7 +44,7 @@ def _fit_seconds(method: str, point: Point) -> float:
 
 def worker_bytes(design: Design, point: Point) -> float:
     """The most that one history of `point` takes on one CPU."""
-    needs = [
+    needs: list[float] = [
         memory_bytes(parse_method(name), point.edges, point.triggers) for name in design.methods.estimators
     ]
     if design.methods.predictors:
@@ -58,8 +60,7 @@ def driver_bytes(design: Design) -> float:
     estimators, predictors = len(design.methods.estimators), len(design.methods.predictors)
     errors = [n * (n - 1) // 2 for n in design.grid.nodes if n * (n - 1) // 2 <= ERROR_EDGES]
     error_bytes = 12 * sum(edges**2 for edges in errors) / len(design.grid.nodes)
-    histories = design.grid.size * design.models * design.replicates
-    return histories * ((estimators + predictors) * _ROW_BYTES + estimators * error_bytes)
+    return design.histories * ((estimators + predictors) * _ROW_BYTES + estimators * error_bytes)
 
 
 def largest_point(design: Design) -> Point | None:
@@ -86,7 +87,7 @@ def check_feasible(design: Design, local: bool) -> None:
         raise StudyError(f"grid has {design.grid.size:,} points; the limit is {MAX_POINTS:,}")
     if driver_bytes(design) > memory:
         raise StudyError(
-            f"models x replicates x grid points make {design.grid.size * design.models * design.replicates:,} "
+            f"models x replicates x grid points make {design.histories:,} "
             f"histories, whose tables need more than this machine's {memory / 1e9:.0f} GB of memory"
         )
     sizes = f"grid.nodes = {point.nodes}, grid.horizon = {point.horizon:g} and grid.rate = {point.rate:g}"

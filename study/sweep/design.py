@@ -170,6 +170,10 @@ class Design(_Section):
             raise StudyError("streams: predictors and analyses are both empty, so there is nothing to run")
         return self
 
+    @property
+    def histories(self) -> int:
+        return self.grid.size * self.models * self.replicates if self.grid else 0
+
     def resolved(self) -> dict[str, Any]:
         """Every setting, defaults included, in the form of a design file."""
         return self.model_dump(exclude_none=True)

@@ -54,7 +54,7 @@ class RankingTask:
 
 
 def reference_rungs(task: RankingTask) -> dict[str, float]:
-    """Chance, the oracle that knows only rates and states, and a causal model fitted on the training period."""
+    """Chance, the oracle that knows only rates and states, and a model fitted on the training period."""
     history, model = task.stream.history, task.stream.history.model
     training = history.until(float(task.stream.events.time[task.split.validation]))
     fit = estimate(training, "firth" if model.edges <= DENSE_FIT_EDGES else "sparse")

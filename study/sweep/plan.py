@@ -62,7 +62,6 @@ class Plan:
         missing = [run for run in runs if tuple(next(run.unit_keys()).values()) not in done]
         self._queues: dict[str, _HistoryQueue | _RunQueue] = {"evaluation": _RunQueue(missing)}
         self.planned = {"evaluation": len(runs)}
-        histories = design.grid.size * design.models * design.replicates if design.grid else 0
         for table, methods in (
             ("estimation", design.methods.estimators),
             ("prediction", design.methods.predictors),
@@ -71,7 +70,7 @@ class Plan:
             self._queues[table] = _HistoryQueue(
                 HistoryBatch(table, design.seed, design.methods.counterfactual, spans)
             )
-            self.planned[table] = histories * len(methods)
+            self.planned[table] = design.histories * len(methods)
         self.units = self.units_left
         # Measured seconds per expected second, so that batches suit this hardware and users' own predictors.
         self._pace = dict.fromkeys(self._queues, 1.0)

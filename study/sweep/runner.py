@@ -7,7 +7,7 @@ import shlex
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 import ray
@@ -56,7 +56,11 @@ class Runner:
         try:
             with ThreadPoolExecutor(1) as thread:
                 try:
-                    thread.submit(loop.run_until_complete, main).result()
+                    driving = thread.submit(loop.run_until_complete, main)
+                    # Polars' signal handler restarts an endless wait, which would leave Ctrl-C unheard.
+                    while not wait([driving], _TICK_SECONDS).done:
+                        pass
+                    driving.result()
                 finally:
                     loop.call_soon_threadsafe(main.cancel)
         except ExceptionGroup as group:

@@ -48,7 +48,7 @@ def check_compatible(folder: Path, design: Design, data: dict[str, str]) -> None
         return
     manifest = read_manifest(folder)
     stored = manifest["design"]
-    differences = [("seed", stored["seed"], design.seed)]
+    differences: list[tuple[str, Any, Any]] = [("seed", stored["seed"], design.seed)]
     if len(stored_keys(folder, "prediction")):
         differences.append(
             ("methods.counterfactual", stored["methods"]["counterfactual"], design.methods.counterfactual)

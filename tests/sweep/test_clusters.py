@@ -56,6 +56,7 @@ def test_a_job_grows_a_cluster_from_no_workers_and_delivers_through_mlflow(
     study_command, harness, long_study, loopback, tmp_path
 ):
     design, check = long_study
+    gcs, dashboard, agent, mlflow = (harness.free_port() for _ in range(4))
     worker = {
         "resources": {"CPU": 1, "object_store_memory": 500_000_000},
         "node_config": {},
@@ -64,6 +65,7 @@ def test_a_job_grows_a_cluster_from_no_workers_and_delivers_through_mlflow(
     }
     provider = {
         "type": "fake_multinode",
+        "gcs_address": f"127.0.0.1:{gcs}",
         "use_node_id_as_ip": True,
         "disable_node_updaters": True,
         "disable_launch_config_check": True,
@@ -86,7 +88,6 @@ def test_a_job_grows_a_cluster_from_no_workers_and_delivers_through_mlflow(
         **{f"{kind}_commands": [] for kind in no_commands.split()},
     }
     (tmp_path / "fake.yaml").write_text(yaml.safe_dump(config))
-    gcs, dashboard, agent, mlflow = (harness.free_port() for _ in range(4))
     uri, quiet = f"http://127.0.0.1:{mlflow}", {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as ray_folder,

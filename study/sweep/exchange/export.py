@@ -62,7 +62,7 @@ def export_graph(history: History, out: str | Path, *, format: str = "csv", seed
 
 def _in_ticks(history: History, ticks: float) -> History:
     """Triggers that would share a tick move on by one, so that order survives any loader's sort."""
-    order = np.arange(len(history))
+    order = np.arange(len(history), dtype=np.float64)
     time = np.maximum.accumulate(np.floor(history.time * ticks) - order) + order
     return replace(
         history, time=time, horizon=max(math.ceil(history.horizon * ticks), time.max(initial=0) + 1)

@@ -35,7 +35,8 @@ def score_predictions(graph: str | Path, predictions: Any) -> dict[str, float]:
     def matrices(part: str, advice: str = "") -> tuple[pl.DataFrame, Floats, Floats]:
         own = rows.filter(split=part)
         _refuse(own.filter(pl.col("value").is_null()).select("query", "candidate"), f"missing{advice}")
-        return own, *(own[column].to_numpy().reshape(-1, width) for column in ("probability", "value"))
+        oracle, values = (own[column].to_numpy().reshape(-1, width) for column in ("probability", "value"))
+        return own, oracle, values
 
     test, oracle, values = matrices("test")
     positive = (test["candidate"] == test["answer"]).to_numpy().reshape(-1, width).argmax(axis=1)

@@ -1,0 +1,32 @@
+import subprocess
+import sys
+
+import pytest
+from typer.main import get_command
+from typer.testing import CliRunner
+
+import study
+from study.cli.app import app
+
+
+@pytest.mark.parametrize("command", sorted(get_command(app).commands))
+def test_every_commands_help_has_an_example(command):
+    assert f"study {command} " in CliRunner().invoke(app, [command, "--help"]).output.partition("Example")[2]
+
+
+def test_help_and_import_load_nothing_heavy():
+    code = (
+        "import sys, study.cli.app; print({'numpy', 'polars', 'numba', 'ray', 'mlflow'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_an_error_is_one_plain_line(study_command, tmp_path):
+    (tmp_path / "design.toml").write_text("[grid]\nsigma = -1")
+    result = study_command("run", "design.toml", "--out", "out", cwd=tmp_path)
+    assert result.returncode == 1
+    assert result.stderr == "error: grid.sigma should be greater than or equal to 0, not -1\n"
+
+
+def test_every_public_name_exists():
+    assert [getattr(study, name).__name__ for name in study.__all__] == study.__all__
