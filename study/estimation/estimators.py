@@ -31,7 +31,7 @@ class Fit:
         estimated: which entries the method had to estimate; for `sparse`, the parents that it chose.
         strength: the evidence for each link: |z|, or from `sparse` a measure that covers the links left out.
         status: for each child, "ok", "separated", "singular" or "unconverged".
-        separated: for each child, whether plain maximum likelihood has no estimate, whatever the method.
+        separated: for each child, whether the unpenalised likelihood is separated, whatever the method.
         rate, rate_error: each child's trigger rate and its standard error. NaN except from `intervals`.
     """
 
