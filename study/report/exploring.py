@@ -141,4 +141,6 @@ def compare(first: Results, second: Results, table: str, column: str) -> pl.Data
     both = (
         ours.join(theirs, on=keys, nulls_equal=True, maintain_order="left") if keys else ours.hstack(theirs)
     )
-    return both.with_columns(difference=(pl.col(f"B {kind}") - pl.col(f"A {kind}")).fill_nan(None))
+    leading = [*keys, f"A {kind}", f"B {kind}"]
+    difference = (pl.col(f"B {kind}") - pl.col(f"A {kind}")).fill_nan(None)
+    return both.select(*leading, difference.alias("difference"), pl.exclude(leading))

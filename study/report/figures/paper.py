@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from study.report.figures.plot import Plot
 from study.report.marks import CROSS, cloud, guide, sigma_looks, thinned
-from study.report.results import Results
+from study.report.results import SIZE, Results
 from study.report.scales import Scale, frame
 from study.report.style import BLUE, GREY, VERMILION, Look, canvas
 from study.report.summaries import NO_ESTIMATE
@@ -48,6 +48,8 @@ def entropy_against_bound(results: Results) -> Plot | None:
         f"and {rows['cr_bound'].is_infinite().sum():,} have an infinite "
         f"bound.{sampled}{pooled(results.varied, 'sigma')}"
     )
+    if results.among_varied(*SIZE):
+        caption += " Size alone moves the bound and the total entropy, so read the tradeoff within one size."
     return Plot("Entropy against the bound", caption, numbers, draw)
 
 
