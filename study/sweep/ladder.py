@@ -58,16 +58,16 @@ def reference_rungs(task: RankingTask) -> dict[str, float]:
     history, model = task.stream.history, task.stream.history.model
     training = history.until(float(task.stream.events.time[task.split.validation]))
     fit = estimate(training, "firth" if model.edges <= DENSE_FIT_EDGES else "sparse")
-    known = np.isfinite(fit.theta)
+    exists = set(fit.status) == {"ok"}
     # Half a trigger keeps an edge that was never triggered possible.
     rate = (np.bincount(training.edge, minlength=model.edges) + 0.5) / training.horizon
 
     truth = task.truth[1]
-    rungs = {"fitted_squared_error": float(((fit.theta - model.theta) ** 2).sum()) if known.all() else np.inf}
+    rungs = {"fitted_squared_error": float(((fit.theta - model.theta) ** 2).sum()) if exists else np.inf}
     for rung, forecast in (
         ("chance", log_softmax(np.zeros_like(truth))),
         ("state", task.forecast(np.zeros_like(model.theta), model.rate)),
-        ("fitted", task.forecast(np.where(known, fit.theta, 0), rate)),
+        ("fitted", task.forecast(np.nan_to_num(fit.theta, posinf=0, neginf=0), rate)),
     ):
         rungs[f"{rung}_mrr"] = float(reciprocal_ranks(forecast, task.positive).mean())
         rungs[f"{rung}_kl"] = float(divergence(truth, forecast).mean())
