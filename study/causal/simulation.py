@@ -92,9 +92,9 @@ def simulate(model: Model, horizon: float = 10_000, seed: Seed = 0) -> History:
     return History(model, float(horizon), time, edge, outcome, probability)
 
 
-def children_of(theta: Floats) -> tuple[Ints, Ints, Floats]:
+def children_of(theta: Floats, support: Bools | None = None) -> tuple[Ints, Ints, Floats]:
     """Theta by parent: `starts[j]:starts[j + 1]` slices edge j's children and its weights on them."""
-    parent, child = np.divmod(np.flatnonzero(theta != 0), len(theta))
+    parent, child = np.divmod(np.flatnonzero(theta != 0 if support is None else support), len(theta))
     return np.searchsorted(parent, np.arange(len(theta) + 1)), child, theta[parent, child]
 
 
@@ -161,7 +161,7 @@ def _redraw_from_table(table: Ints, edge: Codes, draws: Ints) -> Bools:
 @np.errstate(divide="ignore")
 def _redraw_in_blocks(model: Model, edge: Codes, draws: Floats) -> Bools:
     """Compare on the scale of log-odds, which leaves logarithms and exponentials to NumPy's SIMD loops."""
-    starts, children, weights = children_of(model.theta)
+    starts, children, weights = children_of(model.theta, model.support)
     # Every edge's first children sit in a table, padded with links of weight zero to other edges.
     links = starts[:-1, None] + np.arange(FIRST_CHILDREN)
     real = links < starts[1:, None]

@@ -93,6 +93,5 @@ def _solve_alternative(signed: Floats) -> bool:
         return False
     if length > 1e-4 and (signed @ direction).min() > -1e-9 * length:
         return True
-    return (
-        linprog(np.zeros(len(signed)), A_eq=signed.T, b_eq=np.zeros_like(total), bounds=(1, None)).status == 2
-    )
+    balance = linprog(np.zeros(len(signed)), A_eq=signed.T, b_eq=np.zeros_like(total), bounds=(1, None))
+    return not balance.success

@@ -15,18 +15,37 @@ RAISES, LOWERS, UNSELECTED = "#0072B2", "#D55E00", "#999999"
 MOST_ARROWS = 45
 MOST_EDGES = 30
 MOST_ESTIMATES = 25
-LONGEST_ID = 14
+LONGEST_LABEL = 7
+"""With longer ids the nodes are numbered, and a key gives their ids."""
+LONGEST_ID = 40
+KEY_ROWS = 40
 
 Edge = tuple[Any, Any]
+Link = dict[str, Any]
+Labels = dict[Any, str]
 
 
 def draw_influence(links: pl.DataFrame) -> Figure:
     """Draw `Influence.links`, or the table that `study fit` wrote."""
     links = links.drop_nulls("z").sort(pl.col("z").abs(), descending=True, maintain_order=True)
-    figure = Figure(figsize=(12.5, 6.8), layout="constrained")
-    graph, estimates = figure.subplots(1, 2, width_ratios=(1.7, 1))
-    _draw_graph(graph, links)
-    _draw_estimates(estimates, links.head(MOST_ESTIMATES))
+    arrows, strongest = _arrows(links), links.head(MOST_ESTIMATES).to_dicts()
+    nodes = sorted({node for link in arrows + strongest for edge in _ends(link) for node in edge})
+    labels = {node: " ".join(str(node).split()) for node in nodes}
+    key = []
+    if any(len(label) > LONGEST_LABEL for label in labels.values()):
+        key = [f"#{number}  {_shortened(label)}" for number, label in enumerate(labels.values(), 1)]
+        labels = {node: f"#{number}" for number, node in enumerate(nodes, 1)}
+
+    key_columns = [key[first : first + KEY_ROWS] for first in range(0, len(key), KEY_ROWS)]
+    widths = [7.5, 4] + [0.07 * max(map(len, column)) for column in key_columns]
+    figure = Figure(figsize=(sum(widths) + 1, 6.8), layout="constrained")
+    graph, estimates, *margins = figure.subplots(1, len(widths), width_ratios=widths)
+    _draw_graph(graph, arrows, labels)
+    graph.set_title(_title(links, len(arrows)))
+    _draw_estimates(estimates, strongest, labels)
+    for axes, column in zip(margins, key_columns, strict=True):
+        axes.text(0, 1, "\n".join(column), va="top", fontsize=8, parse_math=False)
+        axes.set_axis_off()
     styles: dict[str, Any] = {
         "raises": (RAISES, "-"),
         "lowers": (LOWERS, "--"),
@@ -47,25 +66,26 @@ def influence_png(links: pl.DataFrame) -> bytes:
     return buffer.getvalue()
 
 
-def _ends(link: dict[str, Any]) -> tuple[Edge, Edge]:
+def _ends(link: Link) -> tuple[Edge, Edge]:
     return (link["parent_u"], link["parent_v"]), (link["child_u"], link["child_v"])
 
 
-def _name(edge: Edge) -> str:
-    ids = (" ".join(str(node).split()) for node in edge)
-    return "\N{EN DASH}".join(
-        text if len(text) <= LONGEST_ID else f"{text[: LONGEST_ID - 1]}…" for text in ids
-    )
+def _name(edge: Edge, labels: Labels) -> str:
+    return "\N{EN DASH}".join(labels[node] for node in edge)
 
 
-def _style(link: dict[str, Any]) -> dict[str, Any]:
+def _shortened(text: str) -> str:
+    return text if len(text) <= LONGEST_ID else f"{text[: LONGEST_ID // 2]}…{text[-LONGEST_ID // 2 :]}"
+
+
+def _style(link: Link) -> dict[str, Any]:
     if not link["selected"]:
         return {"color": UNSELECTED, "linestyle": "-"}
     return {"color": RAISES, "linestyle": "-"} if link["theta"] > 0 else {"color": LOWERS, "linestyle": "--"}
 
 
-def _draw_graph(axes: Axes, links: pl.DataFrame) -> None:
-    """Each point is an edge of the temporal graph. With nothing selected, the best candidates stand in."""
+def _arrows(links: pl.DataFrame) -> list[Link]:
+    """As many selected links as stay legible. With nothing selected, the best candidates stand in."""
     selected = links.filter("selected")
     edges: set[Edge] = set()
     shown = []
@@ -74,14 +94,29 @@ def _draw_graph(axes: Axes, links: pl.DataFrame) -> None:
             break
         edges.update(_ends(link))
         shown.append(link)
+    return shown
 
+
+def _title(links: pl.DataFrame, drawn: int) -> str:
+    selected = links["selected"].sum()
+    if not selected:
+        return f"None of {len(links):,} links selected; the {drawn} nearest misses are drawn"
+    part = "" if drawn == selected else f"; the {drawn} surest are drawn"
+    return f"{selected:,} of {len(links):,} links selected at 5% false discoveries{part}"
+
+
+def _draw_graph(axes: Axes, shown: list[Link], labels: Labels) -> None:
+    """Each point is an edge of the temporal graph."""
+    edges = {edge for link in shown for edge in _ends(link)}
     angles = np.pi / 2 - np.linspace(0, 2 * np.pi, len(edges), endpoint=False)
     places = {edge: (np.cos(angle), np.sin(angle)) for edge, angle in zip(sorted(edges), angles, strict=True)}
     for edge, (x, y) in places.items():
         axes.plot(x, y, "o", color="black", markersize=7)
         turn = np.degrees(np.arctan2(y, x)) + 180 * (x < 0)
         along_radius = {"rotation": turn, "rotation_mode": "anchor", "ha": "right" if x < 0 else "left"}
-        axes.text(1.07 * x, 1.07 * y, _name(edge), va="center", fontsize=9, parse_math=False, **along_radius)
+        axes.text(
+            1.07 * x, 1.07 * y, _name(edge, labels), va="center", fontsize=9, parse_math=False, **along_radius
+        )
     largest = max((abs(link["theta"]) for link in shown), default=0) or 1
     for link in reversed(shown):
         parent, child = _ends(link)
@@ -97,25 +132,20 @@ def _draw_graph(axes: Axes, links: pl.DataFrame) -> None:
             )
         )
 
-    reach = 1.15 + 0.035 * max((len(_name(edge)) for edge in edges), default=0)
+    reach = 1.12 + 0.045 * max((len(_name(edge, labels)) for edge in edges), default=0)
     axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
     axes.set_axis_off()
-    if len(selected):
-        part = "" if len(shown) == len(selected) else f"; the {len(shown)} surest are drawn"
-        axes.set_title(f"{len(selected):,} of {len(links):,} links selected at 5% false discoveries{part}")
-    else:
-        axes.set_title(f"None of {len(links):,} links selected; the {len(shown)} nearest misses are drawn")
 
 
-def _draw_estimates(axes: Axes, links: pl.DataFrame) -> None:
+def _draw_estimates(axes: Axes, links: list[Link], labels: Labels) -> None:
     names = []
-    for row, link in enumerate(links.iter_rows(named=True)):
+    for row, link in enumerate(links):
         colour = _style(link)["color"]
         axes.plot([link["low"], link["high"]], [row, row], color=colour)
         axes.plot(
             link["theta"], row, "o", color=colour, markersize=4, mfc=colour if link["selected"] else "white"
         )
-        names.append(" → ".join(map(_name, _ends(link))))
+        names.append(" → ".join(_name(edge, labels) for edge in _ends(link)))
     axes.axvline(0, color="black", linewidth=0.8)
     axes.set_yticks(range(len(names)), names, fontsize=9, parse_math=False)
     axes.invert_yaxis()

@@ -127,18 +127,20 @@ def test_bad_options_are_named(option):
 
 
 def test_ids_stay_text_in_a_spreadsheet_and_in_the_picture(tmp_path):
-    ids = ["=1+1", r"$\nonsense{$", "007", "Zoë"]
+    ids = ["=1+1", r"$\no{$", "007", "Zoë"]
     intervals = study.simulate(MODEL, 500).intervals
     intervals.with_columns(pl.col("u", "v").replace_strict(range(4), ids)).write_csv(tmp_path / "graph.csv")
     run(tmp_path / "graph.csv", "--out", tmp_path)
     for name, columns in (("influence.csv", 4), ("influence-edges.csv", 2)):
         _, *rows = csv.reader((tmp_path / name).read_text(encoding="utf-8").splitlines())
-        assert {cell for row in rows for cell in row[:columns]} == {"'=1+1", r"'$\nonsense{$", "'007", "Zoë"}
+        assert {cell for row in rows for cell in row[:columns]} == {"'=1+1", r"'$\no{$", "'007", "Zoë"}
     links = pl.read_parquet(tmp_path / "influence.parquet")
     assert {*links["parent_u"], *links["parent_v"]} == set(ids)
-    labels = draw_influence(links).axes[0].texts
-    assert any(ids[1] in label.get_text() for label in labels)
-    assert not any(label.get_parse_math() for label in labels)
+    long_ids = links.with_columns(pl.col(pl.String) + "@example.org")
+    for table, panel in ((links, 0), (long_ids, 2)):
+        labels = draw_influence(table).axes[panel].texts
+        assert any(ids[1] in label.get_text() for label in labels)
+        assert not any(label.get_parse_math() for label in labels)
 
 
 def test_nothing_but_an_earlier_fit_is_overwritten(tmp_path):
