@@ -120,9 +120,12 @@ def _draw_graph(axes: Axes, shown: list[Link], labels: Labels) -> None:
     largest = max((abs(link["theta"]) for link in shown), default=0) or 1
     for link in reversed(shown):
         parent, child = _ends(link)
+        (x, y), (to_x, to_y) = places[parent], places[child]
+        # Inwards, clear of the points in between, and unequally, clear of the reverse link.
+        bend = (-0.15 if x * to_y > y * to_x else 0.3) * (1.5 + x * to_x + y * to_y)
         shape: dict[str, Any] = {
             "arrowstyle": "-|>",
-            "connectionstyle": "arc3,rad=0.12",
+            "connectionstyle": f"arc3,rad={bend}",
             "mutation_scale": 14,
         }
         width = 0.7 + 2.5 * abs(link["theta"]) / largest
