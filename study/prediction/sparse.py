@@ -22,6 +22,7 @@ import numpy as np
 
 from study.arrays import Codes, Floats, Ints
 from study.compiled import compiled
+from study.prediction.prefetch import prefetch
 
 EMPTY = -1
 _START, _CAPACITY, _SIZE, _PENDING = range(4)
@@ -110,9 +111,24 @@ def insert(table: Table, row: int, key: int) -> int:
 
 
 @lean
+def expect(table: Table, row: int, key: int, writing: bool) -> None:
+    """Start fetching what a `find` of this key will read, or an `insert` write."""
+    slot = _home(table.rows[row, _START], table.rows[row, _CAPACITY], key)
+    prefetch(table.keys, slot)
+    if writing:
+        prefetch(table.values, slot * len(table.blank))
+
+
+@lean
+def _home(start: int, capacity: int, key: int) -> int:
+    """Fibonacci hashing, which spreads consecutive codes evenly."""
+    return start + (((key * 0x9E3779B1) & 0xFFFFFFFF) * capacity >> 32)
+
+
+@lean
 def _probe(keys: Codes, start: int, capacity: int, key: int) -> int:
-    """The slot that holds the key or would take it: Fibonacci hashing, then linear probing."""
-    slot = start + (((key * 0x9E3779B1) & 0xFFFFFFFF) * capacity >> 32)
+    """The slot that holds the key or would take it, by linear probing."""
+    slot = _home(start, capacity, key)
     while keys[slot] != key and keys[slot] != EMPTY:
         slot = slot + 1 if slot + 1 < start + capacity else start
     return slot

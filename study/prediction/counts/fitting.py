@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 
 from study.arrays import Bools, Floats, Ints
 from study.compiled import compiled
+from study.prediction.prefetch import prefetch
 from study.progress import Progress, silent
 
 EPOCHS = 100
 PATIENCE = 10
 _BATCH = 256
 _RATE, _BETA_1, _BETA_2, _EPSILON = 0.01, 0.9, 0.999, 1e-8
+_LOOK_AHEAD = 32
 _THREADED_SAMPLES = 20_000
 
 Singles = NDArray[np.float32]
@@ -77,6 +79,9 @@ def _epoch(differences: Singles, order: np.ndarray, used: Bools, state: Floats, 
     for start in range(0, len(order), _BATCH):
         count = min(_BATCH, len(order) - start)
         for i in range(count):
+            coming = order[min(start + i + _LOOK_AHEAD, len(order) - 1)] * features
+            prefetch(differences, coming)
+            prefetch(differences, coming + features - 1)
             sample = differences[order[start + i]]
             for f in range(features):
                 batch[f, i] = sample[f]

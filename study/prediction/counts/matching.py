@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from study.arrays import Codes, Floats, Ints
-from study.prediction.sparse import EMPTY, Table, find, lean, span
+from study.prediction.sparse import EMPTY, Table, expect, find, lean, span
 
 
 class Matches(NamedTuple):
@@ -52,13 +52,15 @@ def match(matches: Matches, table: Table, row: int, candidates: Codes) -> int:
     """List the marked candidates that the row holds and return their number. A repeat is listed once."""
     start, stop = span(table, row)
     found = 0
-    # A step of the walk costs about a third of a probe. Writing before testing spares it a branch.
-    if stop - start <= 3 * len(candidates):
+    # A step of the walk costs about an eighth of a probe. Writing before testing spares it a branch.
+    if stop - start <= 8 * len(candidates):
         for slot in range(start, stop):
             j = matches.place[table.keys[slot]]
             matches.candidate[found], matches.slot[found] = j, slot
             found += j != EMPTY
     else:
+        for z in candidates:
+            expect(table, row, z, False)
         for j in range(len(candidates)):
             slot = find(table, row, candidates[j])
             if slot != EMPTY and matches.place[candidates[j]] == j:

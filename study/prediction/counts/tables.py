@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from study.arrays import Codes, Floats
-from study.prediction.sparse import EMPTY, Table, insert, lean, new_table, reserve, size
+from study.prediction.prefetch import prefetch
+from study.prediction.sparse import EMPTY, Table, expect, insert, lean, new_table, reserve, size
 
 # Columns of `Tables.nodes`: c(z), last(z) and N(z), then the totals of the node's row in the three tables.
 RECEIVED, LAST_RECEIVED, PREDECESSORS, SENT, TRANSITIONS, COOCCURRENCES = range(6)
@@ -104,6 +105,13 @@ def _count(table: Table, row: int, key: int, now: float) -> int:
 def absorb(tables: Tables, u: int, z: int, time: float) -> None:
     """Add one event, for which room is reserved."""
     nodes, now = tables.nodes, time / tables.tau
+    expect(tables.pairs, u, z, True)
+    for k, v in enumerate(tables.history[u]):
+        if v != EMPTY:
+            prefetch(nodes, v * nodes.shape[1] + COOCCURRENCES)
+            expect(tables.cooccurrences, v, z, True)
+            if k == 0:
+                expect(tables.transitions, v, z, True)
     tables.totals[RECEIVED] = raised(tables.totals[RECEIVED], now)
     nodes[z, RECEIVED] = raised(nodes[z, RECEIVED], now)
     nodes[z, LAST_RECEIVED] = time

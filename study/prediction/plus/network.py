@@ -12,9 +12,8 @@ from study.prediction.plus.listwise import Sample, log_softmax
 from study.progress import Progress
 
 _HIDDEN = (64, 32)
-_EPOCHS, _MIN_STEPS, _BATCH = 4, 200, 64
-_RATE, _WARM_UP, _WEIGHT_DECAY = 0.005, 0.05, 0.15
-_TILE = 256
+_EPOCHS, _MIN_STEPS, _MAX_STEPS, _BATCH = 6, 200, 6000, 64
+_RATE, _WARM_UP, _WEIGHT_DECAY = 0.005, 0.05, 0.1
 # A feature that hardly varies in training must not be blown up, or it would dominate once it does vary.
 _MIN_DEVIATION = 0.25
 
@@ -54,7 +53,7 @@ def fit_network(sample: Sample, rng: np.random.Generator, progress: Progress) ->
 
     # Each list appears in proportion to its weight.
     reach = np.cumsum(sample.weights)
-    steps = max(_MIN_STEPS, int(_EPOCHS * reach[-1] / _BATCH))
+    steps = int(np.clip(_EPOCHS * reach[-1] / _BATCH, _MIN_STEPS, _MAX_STEPS))
     order = rng.permutation(np.searchsorted(reach, np.linspace(0, reach[-1], steps * _BATCH)))
     for step, lists in enumerate(order.reshape(steps, _BATCH)):
         backpropagate(network, *_gather(sample, lists), slopes)
@@ -86,18 +85,21 @@ def backpropagate(
 
 def predict(networks: list[Network], features: Singles) -> Floats:
     """The networks' mean score of each row."""
-    # BLAS rounds differently for other shapes. With equal tiles a row's score depends on that row alone.
-    tiles = np.zeros((-(-len(features) // _TILE), _TILE, features.shape[1]), np.float32)
-    tiles.reshape(-1, features.shape[1])[: len(features)] = features
-    scores = [(_layers(network, tiles)[-1] @ network[-1]).ravel() for network in networks]
-    return np.mean(scores, axis=0, dtype=np.float64)[: len(features)]
+    scores = np.zeros(len(features))
+    for network in networks:
+        scores += _layers(network, features)[-1] @ network[-1]
+    # BLAS's rounding depends on a row's position, and must not break a tie. Equal rows arrive side by side.
+    close = 1 + np.flatnonzero(np.abs(np.diff(scores)) < 1e-3)
+    origin = np.arange(len(scores))
+    origin[close[(features[close] == features[close - 1]).all(axis=1)]] = 0
+    return scores[np.maximum.accumulate(origin)] / len(networks)
 
 
 def _layers(network: Network, features: Singles) -> list[Singles]:
     layers = [features]
     for matrix, bias in zip(network[:-1:2], network[1::2], strict=True):
         layers.append(layers[-1] @ matrix)
-        _rectify(layers[-1].reshape(-1, len(bias)), bias)
+        _rectify(layers[-1], bias)
     return layers
 
 

@@ -42,6 +42,7 @@ class CountsPlus(Predictor):
         self._fitted: dict[str, Any] = {}
         self._networks: list[Network] = []
         self._memory: PlusMemory | None = None
+        self._threaded = False
 
     def fit(self, training: Training) -> None:
         tau, duration = time_scales(training)
@@ -49,6 +50,7 @@ class CountsPlus(Predictor):
         tick = max(float(np.quantile(gaps[gaps > 0], 0.1)), 1e-12 * duration)
         self._fitted = {"time_scales": {"tau": tau, "duration": duration, "tick": tick}}
         self._memory = PlusMemory(training.events.nodes, tau, duration, tick)
+        self._threaded = training.threads > 1
         used = np.array([group not in self._without for group in FEATURES.values()])
         with _one_blas_thread():
             sample, weights = sample_and_screen(self._memory, training, np.flatnonzero(used[:SCREENED]))
@@ -116,10 +118,20 @@ class CountsPlus(Predictor):
         if self._memory is None or not self._memory.serves(events, queries):
             self._memory = PlusMemory(events.nodes, **self._fitted["time_scales"])
         weights = np.array(list(self._fitted["weights"].values()))
+        blocks = self._memory.shortlists(events, queries, weights)
         with _one_blas_thread():
-            for columns, features, scores, lists in self._memory.shortlists(events, queries, weights):
+            for columns, features, scores, lists in _read_ahead(blocks) if self._threaded else blocks:
                 opinion = predict(self._networks, lists.features) if self._networks else scores[lists.origin]
                 yield columns, features, scores, lists, opinion
+
+
+def _read_ahead(items: Iterator[Any]) -> Iterator[Any]:
+    """Make each item on a second thread while the one before it is in use."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
 
 
 def _change(scores: Floats, lists: Lists, opinion: Floats, blend: float) -> Floats:

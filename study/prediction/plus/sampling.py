@@ -31,7 +31,7 @@ def sample_and_screen(memory: PlusMemory, training: Training, columns: Ints) -> 
     _, group, repeats = np.unique(
         visible * events.nodes + events.src[chosen], return_inverse=True, return_counts=True
     )
-    importance = repeats[group] ** -0.5
+    importance = 1 / np.sqrt(repeats[group], dtype=np.float64)
 
     proposer, rng = new_proposer(events, chosen, stop), np.random.default_rng([training.seed, 0])
     features, log_chances = np.empty((0, len(FEATURES)), np.float32), [np.empty(0)]
