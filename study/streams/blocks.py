@@ -1,13 +1,11 @@
 """Lines of text as blocks of data rows."""
 
 import re
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import polars as pl
 
 from study.errors import StudyError
-from study.streams.cells import Cells, split_regular
 from study.streams.layout import VALUE, Layout, tidy
 
 LINE = "line"
@@ -16,23 +14,9 @@ LINE = "line"
 class Block(NamedTuple):
     """Consecutive data rows, with no empty cell: their line numbers, two id columns and the time columns."""
 
-    lines: Sequence[int] | pl.Series
-    ids: list[Cells]
+    lines: pl.Series
+    ids: list[pl.Series]
     times: list[pl.Series]
-
-
-def parse_block(
-    layout: Layout, text: str, columns: list[int], first_line: int
-) -> tuple[Block | pl.DataFrame, int]:
-    """The data rows of whole lines of text, as in `Table.read`, and the number of the line after them."""
-    text = tidy(layout, _without_comments(layout, text, first_line))
-    cells = (
-        None if '"' in text else split_regular(text.encode(), layout.separator, len(layout.header), columns)
-    )
-    if cells is None:
-        return _parse_irregular(layout, text, columns, first_line)
-    lines = range(first_line, first_line + len(cells[0].starts))
-    return Block(lines, cells[:2], [column.to_series() for column in cells[2:]]), lines.stop
 
 
 def _without_comments(layout: Layout, text: str, first_line: int) -> str:
@@ -56,10 +40,9 @@ def _without_comments(layout: Layout, text: str, first_line: int) -> str:
     return re.sub(rf"(?m)\n[ \t]*{layout.comment}$", blank, text)[1:]
 
 
-def _parse_irregular(
-    layout: Layout, text: str, columns: list[int], first_line: int
-) -> tuple[pl.DataFrame, int]:
-    """Lines among which are quotes, blank lines, or rows that are short or long."""
+def parse_block(layout: Layout, text: str, columns: list[int], first_line: int) -> tuple[pl.DataFrame, int]:
+    """The data rows of whole lines of text, as in `Table.read`, and the number of the line after them."""
+    text = tidy(layout, _without_comments(layout, text, first_line))
     width = len(layout.header)
     names = [str(place) for place in range(width + 1)]
     quoted = '"' in text
@@ -96,7 +79,10 @@ def _parse_irregular(
                 f"{layout.name}, line {long[LINE][0]}: more than the {width} fields of the other rows:"
                 " quote values that hold the separator"
             )
-    block = block.filter(pl.any_horizontal(pl.exclude(LINE).str.strip_chars() != ""))
+    # A row with any text in its time column is no blank one, and most blocks have only such rows.
+    times = block[names[columns[-1]]]
+    if times.has_nulls() or times.str.starts_with(" ").any() or quoted:
+        block = block.filter(pl.any_horizontal(pl.exclude(LINE).str.strip_chars() != ""))
     # A row that lost a field has its later ones in the wrong columns, unless rows here often end early.
     if len(layout.sample[-1]) >= 0.9 * len(layout.sample[0]) and block[names[width - 1]].has_nulls():
         lines = text.split("\n")

@@ -1,49 +1,66 @@
 """Users' ids as node codes."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
+import itertools
 
 import numpy as np
 import polars as pl
+import pyarrow.compute as arrow
 
 from study.arrays import Codes
 from study.compiled import compiled
-from study.streams.cells import Cells
 from study.streams.layout import SHEET_ERROR
-from study.streams.spellings import Spellings
 
 _MISSING = r"(?i)^(na|n/a|nan|-?inf|null|none|\\n|\?|-|<na>)$"
 # A spreadsheet's 1.23457E+18, like a float's 1.2e+18, has lost the digits that told ids apart.
 _ROUNDED = r"^\d[.,]\d{1,5}E\+(1[1-9]|[2-9]\d)$|^\d(\.\d{1,16})?e\+(1[6-9]|[2-9]\d)$"
-_BLOCKS_IN_FLIGHT = 4
 
 
-class IdColumns:
-    """Collects the two id columns. `worker`, a single thread, looks ids up while the next block is split."""
+def compact(ids: pl.Series) -> pl.Series:
+    """A block's ids as Int64 if each is a whole number's one plain spelling, and otherwise as text."""
+    if ids.dtype.is_signed_integer():
+        return ids.cast(pl.Int64)
+    text = ids.cast(pl.String)
+    if text.head(1).cast(pl.Int64, strict=False).has_nulls():
+        return text
+    integers = text.cast(pl.Int64, strict=False)
+    # A sign sorts before every digit, and so does a leading zero.
+    suspect = text.filter(text < "1")
+    return text if integers.has_nulls() or _as_integers(suspect) is None else integers
 
-    def __init__(self, worker: ThreadPoolExecutor) -> None:
-        self._worker = worker
-        self._spellings = Spellings()
-        self._parts: tuple[list[Future], list[Future]] = ([], [])
 
-    def add(self, columns: list[Cells]) -> None:
-        for parts, cells in zip(self._parts, columns, strict=True):
-            parts.append(self._worker.submit(self._spellings.keys, cells))
-            if len(parts) > _BLOCKS_IN_FLIGHT:
-                parts[-1 - _BLOCKS_IN_FLIGHT].result()
+def key_ids(blocks: list[pl.Series], keep_text: bool) -> tuple[Codes, pl.Series]:
+    """The blocks, end to end, as keys into a series of distinct ids in which an unusable id is null."""
+    if all(block.dtype == pl.Int64 for block in blocks):
+        keys, ids = _key_integers(pl.concat(blocks))
+        return keys, ids.cast(pl.String) if keep_text else ids
+    keys, spellings = _key_text(pl.concat([block.cast(pl.String) for block in blocks]))
+    ids = _clean(spellings, keep_text)
+    if ids.equals(spellings, check_dtypes=True):
+        return keys, ids
+    distinct = ids.unique()
+    return find_codes(distinct, ids)[keys], distinct
 
-    def finish(self, keep_text: bool) -> tuple[Codes, Codes, pl.Series]:
-        """Both columns as keys into a series of distinct ids, in which an unusable id is null."""
-        first, second = (np.concatenate([part.result() for part in parts]) for parts in self._parts)
-        self._parts = ([], [])
-        spellings = self._spellings.to_series().alias("id")
-        if spellings.dtype == pl.Int64:
-            return first, second, spellings.cast(pl.String) if keep_text else spellings
-        ids = _clean(spellings, keep_text)
-        if ids.equals(spellings, check_dtypes=True):
-            return first, second, ids
-        distinct = ids.unique()
-        keys = find_codes(distinct, ids)
-        return keys[first], keys[second], distinct
+
+def _key_integers(values: pl.Series) -> tuple[Codes, pl.Series]:
+    low, high = values.to_frame("id").select(low=pl.min("id"), high=pl.max("id")).row(0)
+    # Most files number their nodes densely, and then an id serves as its own key.
+    if low >= 0 and high < len(values):
+        return values.cast(pl.Int32).to_numpy(writable=True), pl.Series("id", np.arange(high + 1))
+    encoded = arrow.dictionary_encode(values.to_arrow())
+    return np.array(encoded.indices), pl.Series("id", encoded.dictionary)
+
+
+def _key_text(cells: pl.Series) -> tuple[Codes, pl.Series]:
+    """Keying hashes is faster than keying text. If two ids share a hash, the next seed parts them."""
+    for seed in itertools.count():
+        keys, hashes = _key_integers(cells.hash(seed).reinterpret(signed=True))
+        example = np.zeros(len(hashes), np.uint32)
+        example[keys] = np.arange(len(keys), dtype=np.uint32)
+        spellings = cells.gather(example).alias("id")
+        same = pl.lit(spellings).gather(pl.col("key")) == pl.col("cell")
+        if pl.LazyFrame({"key": keys, "cell": cells}).select(same.all()).collect().item():
+            break
+    return keys, spellings
 
 
 def _as_integers(ids: pl.Series) -> pl.Series | None:

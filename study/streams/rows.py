@@ -8,7 +8,7 @@ import polars as pl
 
 from study.arrays import Codes, Floats, Ints
 from study.streams.columns import Column
-from study.streams.ids import IdColumns
+from study.streams.ids import compact, key_ids
 from study.streams.table import Table
 from study.streams.times import TimeColumn
 
@@ -29,16 +29,18 @@ def read_rows(table: Table, columns: list[Column]) -> Rows:
     """Read two id columns and the time columns that follow them in `columns`."""
     places = [column.place for column in columns]
     clocks = [TimeColumn(table.sample[column.place], column.date_format) for column in columns[2:]]
+    firsts, seconds = [], []
     with ThreadPoolExecutor(1) as worker:
-        id_columns = IdColumns(worker)
         for block in table.blocks(places):
-            id_columns.add(block.ids)
+            firsts.append(worker.submit(compact, block.ids[0]))
+            seconds.append(worker.submit(compact, block.ids[1]))
             for clock, cells in zip(clocks, block.times, strict=True):
                 if (bad := clock.add(cells)) is not None:
                     raise table.error(block.lines[bad], clock.problem(cells[bad]))
-        keyed = worker.submit(id_columns.finish, any(place in table.text_columns for place in places[:2]))
-        times = [clock.finish(table.name) for clock in clocks]
-        first, second, ids = keyed.result()
+    times = [clock.finish(table.name) for clock in clocks]
+    keep_text = any(place in table.text_columns for place in places[:2])
+    keys, ids = key_ids([part.result() for part in firsts + seconds], keep_text)
+    first, second = np.split(keys, 2)
     if ids.has_nulls():
         unusable = ids.is_null().to_numpy()
         problem = (

@@ -11,7 +11,6 @@ import polars as pl
 
 from study.errors import StudyError
 from study.streams.blocks import LINE, Block, parse_block
-from study.streams.cells import Cells
 from study.streams.layout import SAMPLE_ROWS, find_layout
 from study.streams.text import detect_encoding, first_bytes, text_blocks
 
@@ -27,7 +26,7 @@ class Table:
         name, form: the source and how it is stored, for messages.
         header: each column's name, or "" where it has none.
         sample: the first data rows as text, on which columns and formats are decided.
-        read: yields the columns at the given positions, ready or as frames of `LINE` and those positions.
+        read: yields the columns at the given positions, as frames of `LINE` and those positions.
         textual: whether the source is text, so that its cells have no type of their own.
         comments: the comment lines above the data.
         text_columns: the columns that a frame declares as text, whose ids stay text.
@@ -37,7 +36,7 @@ class Table:
     form: str
     header: list[str]
     sample: list[pl.Series]
-    read: Callable[[list[int]], Iterator[Block | pl.DataFrame]]
+    read: Callable[[list[int]], Iterator[pl.DataFrame]]
     textual: bool = False
     comments: Sequence[str] = ()
     text_columns: Sequence[int] = ()
@@ -49,7 +48,7 @@ class Table:
         """The data rows of two id columns and the time columns after them."""
         rows = 0
         for part in self.read(columns):
-            block = part if isinstance(part, Block) else self._checked(part, columns)
+            block = self._checked(part, columns)
             rows += len(block.lines)
             if rows > MAX_ROWS:
                 raise _too_long(self.name)
@@ -65,7 +64,7 @@ class Table:
             if missing.has_nulls():
                 line = frame[LINE][missing.is_null().arg_true()[0]]
                 raise self.error(line, f"{self.label(column)} is empty: fill it in or remove the row")
-        return Block(frame[LINE], [Cells.from_series(ids) for ids in cells[:2]], cells[2:])
+        return Block(frame[LINE], cells[:2], cells[2:])
 
     def error(self, line: int, problem: str) -> StudyError:
         return StudyError(f"{self.name}, {'line' if self.textual else 'row'} {line}: {problem}")
@@ -103,7 +102,7 @@ def _text_table(path: Path) -> Table:
     encoding = detect_encoding(path)
     layout = find_layout(path.name, next(text_blocks(path, encoding, size=1 << 20), ""))
 
-    def read(columns: list[int]) -> Iterator[Block | pl.DataFrame]:
+    def read(columns: list[int]) -> Iterator[pl.DataFrame]:
         line = layout.first_line
         for text in text_blocks(path, encoding, skip_lines=line - 1):
             block, line = parse_block(layout, text, columns, line)

@@ -118,7 +118,7 @@ def _read_triples(source: Any, keys: tuple[str, str], kinds: tuple[str, ...]) ->
         raise StudyError(f"{table.name} needs the columns {keys[0]}, {keys[1]} and {' or '.join(kinds)}")
     blocks = []
     for block in table.blocks([header.index(name) for name in (*keys, kind)]):
-        cells = [*(column.to_series() for column in block.ids), block.times[0]]
+        cells = [*block.ids, *block.times]
         rows = pl.DataFrame(dict(zip((*keys, "value"), map(_numbers, cells), strict=True)))
         for name, column, text in zip((*keys, kind), rows, cells, strict=True):
             good = (column.is_finite() & ((column == column.floor()) | (name == kind))).fill_null(False)
