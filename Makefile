@@ -24,7 +24,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/run-ready: pyproject.toml pins.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --constraint pins.txt --editable .
+	$(BIN)/python -m pip install --quiet --constraint pins.txt --editable ".[explorer]"
 	touch $@
 
 .venv/test-ready: pyproject.toml pins.txt | $(BIN)/python

@@ -1,17 +1,42 @@
-"""Writing files whole or not at all."""
+"""Tables as bytes, and files written whole or not at all."""
 
 import errno
+import io
 import os
+import shutil
+import zipfile
 from pathlib import Path
+
+import polars as pl
 
 from study.errors import StudyError
 
 
-def write_atomically(path: Path, content: bytes | memoryview) -> None:
+def parquet_bytes(table: pl.DataFrame) -> bytes:
+    table.write_parquet(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def csv_bytes(table: pl.DataFrame) -> bytes:
+    """Text that a spreadsheet would run as a formula or turn into a number gets a leading apostrophe."""
+    as_text = pl.col(pl.String).str.replace(r"^(\s*[=+\-@$]|[\t\r]|\d[\d.,eE]*$)", "'$1")
+    return table.with_columns(as_text).write_csv().encode()
+
+
+def zip_bytes(members: dict[str, bytes]) -> bytes:
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def write_atomically(path: Path, content: bytes) -> None:
     """Replace `path` with `content`. A crash or a full disk leaves the old file as it was."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
     try:
         with draft.open("wb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())

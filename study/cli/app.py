@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from study.cli import evaluate, exchange, explore, fit, serve, studies
+from study.cli import evaluate, exchange, fit, serve, servers, studies
 from study.errors import StudyError
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (studies, explore, evaluate, serve, exchange, fit):
+for group in (studies, servers, evaluate, serve, exchange, fit):
     app.add_typer(group.commands)
 
 

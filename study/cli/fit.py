@@ -47,7 +47,7 @@ def fit(
     """Estimate which edges influence which, from intervals or contacts."""
     from study.estimation.influence import fit_influence
     from study.estimation.influence_files import CAVEAT, FILES, check_folder, write_influence
-    from study.report.influence import influence_png
+    from study.report.influence import render_influence
 
     out = out or Path(f"{file.stem}-influence")
     check_folder(out, file)
@@ -62,7 +62,7 @@ def fit(
             memory=memory,
             progress=progress,
         )
-    write_influence(influence, influence_png(influence.links), out)
+    write_influence(influence, render_influence(influence.links), out)
     lines = [influence.reading, *_findings(influence), *_held_out(influence.held_out), CAVEAT]
     typer.echo("\n".join([*lines, f"Wrote {', '.join(FILES)} to {out}"]))
 

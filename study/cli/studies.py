@@ -86,29 +86,6 @@ def report(folder: Folder, tracking_uri: TrackingUri = None) -> None:
     _print_outcome(outcome, tracking_uri)
 
 
-@commands.command(epilog="Example: study ui results/paper --port 5000")
-def ui(folder: Folder, port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
-    """Open MLflow on a study, on this machine only."""
-    from study.pipeline import report_study
-    from study.sweep.environment import MLFLOW_QUIET
-    from study.sweep.tracking import local_uri
-
-    if not (folder / "mlflow.db").exists() and (problem := report_study(folder).tracking_error):
-        raise StudyError(f"could not log {folder} to MLflow: {problem}")
-    print(f"MLflow will answer at http://127.0.0.1:{port} in a few seconds. Ctrl-C stops it.", flush=True)
-    options = [
-        "--backend-store-uri",
-        local_uri(folder),
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        "--workers",
-        "1",
-    ]
-    os.execve(sys.executable, [sys.executable, "-m", "mlflow", "ui", *options], os.environ | MLFLOW_QUIET)
-
-
 @commands.command(
     epilog="Example: study fetch paper --tracking-uri http://127.0.0.1:5000 --out results/paper"
 )

@@ -1,19 +1,22 @@
 """The files that `study fit` writes."""
 
-import io
 import json
 from dataclasses import asdict
 from pathlib import Path
 
-import polars as pl
-import polars.selectors as cs
-
 from study.errors import StudyError
 from study.estimation.influence import Influence
-from study.files import write_atomically
+from study.files import csv_bytes, parquet_bytes, write_atomically
 
 FORMAT_VERSION = 1
-FILES = ("influence.csv", "influence.parquet", "influence-edges.csv", "influence.png", "influence.json")
+FILES = (
+    "influence.csv",
+    "influence.parquet",
+    "influence-edges.csv",
+    "influence.png",
+    "influence.pdf",
+    "influence.json",
+)
 CAVEAT = "On observational data these are conditional dependences, not proof of cause."
 
 
@@ -33,7 +36,7 @@ def _holds_a_fit(folder: Path) -> bool:
     return summary.is_file() and b'"influence_format"' in summary.read_bytes()
 
 
-def write_influence(influence: Influence, picture: bytes, folder: Path) -> None:
+def write_influence(influence: Influence, pictures: dict[str, bytes], folder: Path) -> None:
     summary = {
         "influence_format": FORMAT_VERSION,
         "reading": influence.reading,
@@ -42,21 +45,14 @@ def write_influence(influence: Influence, picture: bytes, folder: Path) -> None:
         "selected_links": influence.links["selected"].sum(),
         "held_out": influence.held_out and asdict(influence.held_out),
     }
-    parquet = io.BytesIO()
-    influence.links.write_parquet(parquet)
     contents = {
         # First, since it marks the others as ours.
         "influence.json": (json.dumps(summary, indent=2) + "\n").encode(),
-        "influence.csv": _csv(influence.links),
-        "influence.parquet": parquet.getvalue(),
-        "influence-edges.csv": _csv(influence.edges),
-        "influence.png": picture,
+        "influence.csv": csv_bytes(influence.links),
+        "influence.parquet": parquet_bytes(influence.links),
+        "influence-edges.csv": csv_bytes(influence.edges),
+        **{f"influence.{kind}": picture for kind, picture in pictures.items()},
     }
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in contents.items():
         write_atomically(folder / name, content)
-
-
-def _csv(table: pl.DataFrame) -> bytes:
-    """An apostrophe keeps text that starts with no letter from being run as a formula or read as a number."""
-    return table.with_columns(cs.string().str.replace(r"^(\P{L})", "'${1}")).write_csv().encode()

@@ -1,9 +1,6 @@
 """A fitted predictor in use: saved, fed new events, and asked for a source's likeliest destinations."""
 
-import io
 import json
-import os
-import tempfile
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -13,6 +10,7 @@ import polars as pl
 from filelock import FileLock
 
 from study.errors import StudyError
+from study.files import parquet_bytes, write_atomically, zip_bytes
 from study.prediction.evaluation import thread_count, training_for
 from study.prediction.protocol import Predictor
 from study.prediction.registry import PREDICTORS, make_predictor
@@ -85,19 +83,8 @@ class FittedPredictor:
             "events": pl.DataFrame({"src": events.src, "dst": events.dst, "time": events.time}),
             "nodes": pl.DataFrame({"id": events.ids, "pool": np.isin(np.arange(events.nodes), events.pool)}),
         }
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
-            draft = Path(folder, target.name)
-            with draft.open("wb") as file:
-                with zipfile.ZipFile(file, "w") as archive:
-                    archive.writestr(_HEADER, json.dumps(header))
-                    for name, table in tables.items():
-                        table.write_parquet(buffer := io.BytesIO())
-                        archive.writestr(f"{name}.parquet", buffer.getbuffer())
-                file.flush()
-                os.fsync(file.fileno())
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            draft.replace(target)
+        members = {f"{name}.parquet": parquet_bytes(table) for name, table in tables.items()}
+        write_atomically(target, zip_bytes({_HEADER: json.dumps(header).encode(), **members}))
 
     def _source_code(self, source: Any) -> int:
         ids = self.events.ids

@@ -1,8 +1,6 @@
-"""Tables as CSV, Markdown and LaTeX. In each, a name from a design or a file stays text."""
+"""Tables as Markdown and LaTeX. In both, a name from a design or a file stays text."""
 
 import re
-
-import polars as pl
 
 from study.report.text import ALPHA, DASH, MINUS, SIGMA, THETA, TIMES
 
@@ -27,15 +25,6 @@ _LATEX = str.maketrans(
         ALPHA: r"$\alpha$",
     }
 )
-
-
-def as_csv(numbers: pl.DataFrame) -> bytes:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    return (
-        numbers.with_columns(pl.col(pl.String).str.replace(r"^(\s*[=+\-@]|[\t\r])", "'$1"))
-        .write_csv()
-        .encode()
-    )
 
 
 def as_markdown(title: str, caption: str, cells: list[list[str]], labels: int) -> bytes:

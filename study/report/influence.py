@@ -1,7 +1,5 @@
 """The picture of an influence table: the graph of selected links beside the strongest estimates."""
 
-import io
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch
 
-RAISES, LOWERS, UNSELECTED = "#0072B2", "#D55E00", "#999999"
+from study.report.style import BLUE, GREY, VERMILION, render, styled
+
+RAISES, LOWERS, UNSELECTED = BLUE, VERMILION, GREY
 MOST_ARROWS = 45
 MOST_EDGES = 30
 MOST_ESTIMATES = 25
@@ -57,13 +57,11 @@ def draw_influence(links: pl.DataFrame) -> Figure:
     return figure
 
 
-def influence_png(links: pl.DataFrame) -> bytes:
-    buffer = io.BytesIO()
-    with warnings.catch_warnings():
-        # An id in a script that the font lacks is drawn as boxes, and is exact in the tables.
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        draw_influence(links).savefig(buffer, format="png", dpi=150)
-    return buffer.getvalue()
+def render_influence(links: pl.DataFrame) -> dict[str, bytes]:
+    """The picture as "png" and as "pdf"."""
+    with styled():
+        figure = draw_influence(links)
+        return {kind: render(figure, kind) for kind in ("png", "pdf")}
 
 
 def _ends(link: Link) -> tuple[Edge, Edge]:
@@ -153,4 +151,3 @@ def _draw_estimates(axes: Axes, links: list[Link], labels: Labels) -> None:
     axes.set_yticks(range(len(names)), names, fontsize=9, parse_math=False)
     axes.invert_yaxis()
     axes.set(title="Strongest evidence", xlabel="Change in log-odds, with 95% interval")
-    axes.spines[["top", "right"]].set_visible(False)

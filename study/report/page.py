@@ -11,12 +11,12 @@ import polars as pl
 import tomli_w
 from jinja2 import Environment, StrictUndefined
 
-from study.files import write_atomically
+from study.files import csv_bytes, write_atomically
 from study.report.exports import Exports
 from study.report.figures import FIGURES
 from study.report.findings import find
 from study.report.findings.caveats import caveats
-from study.report.formats import as_csv, as_latex, as_markdown
+from study.report.formats import as_latex, as_markdown
 from study.report.results import Results
 from study.report.style import DPI, SCREEN_DPI, render, styled
 from study.report.summaries import summarise
@@ -81,7 +81,7 @@ def _write_figures(results: Results) -> dict[str, list[dict[str, Any]]]:
             for make in makers:
                 if (plot := make(results)) is None:
                     continue
-                name, numbers = make.__name__.replace("_", "-"), as_csv(plot.numbers)
+                name, numbers = make.__name__.replace("_", "-"), csv_bytes(plot.numbers)
                 # Counts in the caption are drawn too, and the order of methods decides their colours.
                 source = numbers + repr([plot.caption, results.estimators, results.predictors]).encode()
                 if not exports.holds(name, ("png", "pdf", "csv"), source):
@@ -106,7 +106,7 @@ def _write_tables(results: Results) -> list[dict[str, Any]]:
         cells = table.cells()
         parts = table.title, table.caption, cells, len(table.labels)
         exports.write(
-            table.name, {"csv": as_csv(table.numbers), "md": as_markdown(*parts), "tex": as_latex(*parts)}
+            table.name, {"csv": csv_bytes(table.numbers), "md": as_markdown(*parts), "tex": as_latex(*parts)}
         )
         shown.append({"table": table, "header": cells[0], "rows": cells[1:]})
     exports.finish()

@@ -7,23 +7,18 @@ from typing import Any
 
 import polars as pl
 
+from study.files import parquet_bytes, zip_bytes
 from study.tables import TABLES
-
-
-def parquet_bytes(table: pl.DataFrame) -> bytes:
-    buffer = io.BytesIO()
-    table.write_parquet(buffer)
-    return buffer.getvalue()
 
 
 def pack(rows: dict[str, list[dict[str, Any]]]) -> bytes:
     """A zip of one Parquet file per table. Columns that a row lacks are null."""
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, records in rows.items():
-            columns = {column: [record.get(column) for record in records] for column in TABLES[name]}
-            archive.writestr(name, parquet_bytes(pl.DataFrame(columns, schema=TABLES[name])))
-    return buffer.getvalue()
+    return zip_bytes({name: parquet_bytes(_frame(name, records)) for name, records in rows.items()})
+
+
+def _frame(name: str, records: list[dict[str, Any]]) -> pl.DataFrame:
+    columns = {column: [record.get(column) for record in records] for column in TABLES[name]}
+    return pl.DataFrame(columns, schema=TABLES[name])
 
 
 def unpack(part: Path | io.BytesIO, name: str) -> pl.DataFrame:

@@ -15,9 +15,9 @@ from filelock import FileLock, Timeout
 
 import study
 from study.errors import StudyError
-from study.files import write_atomically
+from study.files import parquet_bytes, write_atomically
 from study.sweep.design import Design
-from study.sweep.parts import parquet_bytes, unpack
+from study.sweep.parts import unpack
 from study.tables import FORMAT_VERSION, KEYS, MANIFEST, TABLES, read_manifest, read_table
 
 DESIGN_FILE = "design.toml"

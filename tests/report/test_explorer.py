@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 import study
-from study.cli.explore import commands
+from study.cli.servers import commands
 from study.report import exploring
 from study.report.figures.example import history_plot, timeline
 from study.report.results import Results
@@ -50,9 +50,11 @@ def test_a_replay_draws_the_graph_that_the_study_stored(generated):
 
 @needs_marimo
 def test_the_command_refuses_a_folder_with_no_study_and_a_taken_port(generated, tmp_path):
-    assert "holds no study" in str(CliRunner().invoke(commands, [str(tmp_path)]).exception)
+    assert "holds no study" in str(CliRunner().invoke(commands, ["explore", str(tmp_path)]).exception)
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        outcome = CliRunner().invoke(commands, [str(generated), "--port", str(taken.getsockname()[1])])
+        outcome = CliRunner().invoke(
+            commands, ["explore", str(generated), "--port", str(taken.getsockname()[1])]
+        )
     assert "choose another --port" in str(outcome.exception)
 
 
