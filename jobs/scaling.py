@@ -22,6 +22,7 @@ import study
 from study.cli.progress import progress_bar
 from study.sweep import environment, tracking
 from study.sweep.launch import results_folder
+from study.sweep.local_mlflow import local_uri
 
 SHARES = {"tasks": "#0072B2", "actors": "#009E73", "transfer": "#E69F00", "idle": "#BBBBBB"}
 
@@ -100,7 +101,7 @@ def draw(table: pl.DataFrame) -> Figure:
 
 
 def log(table: pl.DataFrame, folder: Path, uri: str | None) -> None:
-    client = tracking.open_client(uri or tracking.local_uri(folder))
+    client = tracking.open_client(uri or local_uri(folder))
     experiment = tracking.experiment_for(client, "scaling", folder)
     parent = client.create_run(experiment, run_name="scaling")
     for row in table.iter_rows(named=True):

@@ -1,5 +1,12 @@
-"""The one error that users are meant to read."""
+"""The errors that users are meant to read."""
 
 
 class StudyError(ValueError):
     """Bad input or a stated limit. The message is one line that names the cause and the way out."""
+
+
+class NoRowsError(StudyError):
+    """The file or frame that it is given the name of is empty but for a header, title or comments."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} holds no data rows"

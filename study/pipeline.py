@@ -8,11 +8,13 @@ import polars as pl
 
 from study.causal.simulation import History
 from study.progress import Progress, silent
-from study.sweep.design import load_design
+from study.report.results import Results
+from study.report.summaries import summarise
+from study.sweep.design import DesignSource
 from study.sweep.launch import Launch, results_folder
 from study.sweep.points import Cell
 from study.sweep.store import locked
-from study.sweep.tracking import log_study
+from study.sweep.tracker import Tracker, tracking
 from study.sweep.usage import Usage
 from study.tables import read_manifest, read_table
 
@@ -35,7 +37,7 @@ class Outcome:
 
 
 def run_study(
-    design: str | Path | dict[str, Any] | None = None,
+    design: DesignSource = None,
     *,
     out: str | Path,
     cpus: int | None = None,
@@ -45,11 +47,11 @@ def run_study(
 ) -> Outcome:
     """Run, resume or extend a study in the folder `out`, as `study run` does.
 
-    `design` is a TOML file or a dictionary of the same form; with none, the first paper's.
+    `design` is a TOML file or a dictionary like one; with none, the folder's own or the first paper's.
     """
-    launch = Launch.checked(load_design(design), results_folder(out, tracking_uri), address, cpus)
-    with locked(launch.folder) as store:
-        return _publish(launch.folder, tracking_uri, progress, launch.run(store, progress))
+    launch = Launch.checked(design, results_folder(out, tracking_uri), address, cpus)
+    with locked(launch.folder) as store, tracking(launch.folder, tracking_uri) as tracker:
+        return _publish(launch.folder, tracker, progress, launch.run(store, progress))
 
 
 def report_study(
@@ -58,9 +60,9 @@ def report_study(
     """Redraw summaries, figures and report from the stored rows, and bring MLflow up to date."""
     folder = Path(folder)
     read_manifest(folder)
-    with locked(folder) as store:
+    with locked(folder) as store, tracking(folder, tracking_uri) as tracker:
         store.merge()
-        return _publish(folder, tracking_uri, progress, Usage())
+        return _publish(folder, tracker, progress, Usage())
 
 
 def replay(folder: str | Path, row: dict[str, Any]) -> History:
@@ -70,17 +72,12 @@ def replay(folder: str | Path, row: dict[str, Any]) -> History:
     return replay_history(Cell.from_keys(read_manifest(Path(folder))["design"]["seed"], row))
 
 
-def _publish(folder: Path, tracking_uri: str | None, progress: Progress, usage: Usage) -> Outcome:
+def _publish(folder: Path, tracker: Tracker, progress: Progress, usage: Usage) -> Outcome:
+    progress("drawing the report", 0, 2)
+    tracker.log_children(summarise(Results.read(folder)))
     from study.report.page import write_report
 
-    progress("drawing the report", 0, 2)
     report = write_report(folder)
     progress("logging to MLflow", 1, 2)
-    run_id = problem = None
-    try:
-        run_id = log_study(folder, tracking_uri, report.summaries, report.headline)
-    except (
-        Exception
-    ) as error:  # Servers, databases and artifact stores fail in many ways, and none loses a row.
-        problem = f"{type(error).__name__}: {error}".splitlines()[0]
+    run_id, problem = tracker.finish(report.headline)
     return Outcome(folder, report.findings, read_table(folder, "failures"), run_id, problem, usage)

@@ -64,6 +64,8 @@ def score(
         print(json.dumps({name: _for_json(value) for name, value in (ranking | recovery).items()}))
         return
     if ranking:
+        scores = f"scores, with temperature {ranking['temperature']:.4g} chosen on validation"
+        print(f"Read as {scores if ranking['calibrated'] else 'probabilities'}")
         print(f"{ranking['queries']:,} test queries; mean and standard error; losses in nats per query")
         for label, name in (
             ("MRR", "mrr"),

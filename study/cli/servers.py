@@ -27,13 +27,23 @@ def ui(
     """Open MLflow on a study."""
     from study.pipeline import report_study
     from study.sweep.environment import MLFLOW_QUIET
-    from study.sweep.tracking import local_uri
+    from study.sweep.local_mlflow import DATABASE, follow_folder, local_uri
 
     address = _free_address(port)
-    if not (folder / "mlflow.db").exists() and (problem := report_study(folder).tracking_error):
+    if not (folder / DATABASE).exists() and (problem := report_study(folder).tracking_error):
         raise StudyError(f"could not log {folder} to MLflow: {problem}")
-    command = ["mlflow", "ui", "--backend-store-uri", local_uri(folder), "--workers", "1", *address]
-    _serve("MLflow", port, command, MLFLOW_QUIET)
+    follow_folder(folder)
+    options = [
+        "--backend-store-uri",
+        local_uri(folder),
+        "--workers",
+        "1",
+        "--uvicorn-opts",
+        "--no-access-log",
+    ]
+    # A folder's own database has one experiment.
+    page = f"{port}/#/experiments/1/runs?workflowType=machine_learning"
+    _serve("MLflow", page, ["mlflow", "ui", *options, *address], MLFLOW_QUIET)
 
 
 @commands.command(epilog="Example: study explore results/paper results/noise --port 2718")
@@ -51,7 +61,7 @@ def explore(
     options = [*_free_address(port), "--headless", "--no-sandbox", "--no-check"]
     paths = dict.fromkeys(str(folder.resolve()) for folder in folders)
     command = ["marimo", "--quiet", "--yes", "run", str(_DASHBOARDS / "explorer.py"), *options, "--", *paths]
-    _serve("The explorer", port, command, _MARIMO_OFFLINE)
+    _serve("The explorer", str(port), command, _MARIMO_OFFLINE)
 
 
 def _free_address(port: int) -> list[str]:
@@ -64,6 +74,6 @@ def _free_address(port: int) -> list[str]:
     return ["--host", "127.0.0.1", "--port", str(port)]
 
 
-def _serve(name: str, port: int, command: list[str], variables: dict[str, str]) -> None:
-    print(f"{name} will answer at http://127.0.0.1:{port} in a few seconds. Ctrl-C stops it.", flush=True)
+def _serve(name: str, page: str, command: list[str], variables: dict[str, str]) -> None:
+    print(f"{name} will answer at http://127.0.0.1:{page} in a few seconds. Ctrl-C stops it.", flush=True)
     os.execve(sys.executable, [sys.executable, "-m", *command], os.environ | variables)

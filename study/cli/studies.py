@@ -37,7 +37,9 @@ def init(path: Annotated[Path, typer.Argument(help="The file to write.")] = Path
 @commands.command(epilog="Example: study run design.toml --out results/first --cpus 4")
 def run(
     out: Annotated[str, typer.Option(metavar="DIR", help="The folder for the results.")],
-    design: Annotated[Path | None, typer.Argument(help="A TOML design. Default: the first paper's.")] = None,
+    design: Annotated[
+        Path | None, typer.Argument(help="A TOML design. Default: the folder's own, or the first paper's.")
+    ] = None,
     cpus: Annotated[int | None, typer.Option(metavar="N", help="Use at most this many CPUs.")] = None,
     address: Annotated[
         str | None,
@@ -48,11 +50,10 @@ def run(
 ) -> None:
     """Run, resume or extend a study."""
     from study.pipeline import run_study
-    from study.sweep.design import load_design
     from study.sweep.launch import Launch, results_folder
 
     if dry_run:
-        _print_needs(Launch.checked(load_design(design), results_folder(out, tracking_uri), address, cpus))
+        _print_needs(Launch.checked(design, results_folder(out, tracking_uri), address, cpus))
         return
     try:
         with progress_bar() as progress:

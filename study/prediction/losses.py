@@ -37,29 +37,36 @@ def divergence(log_truth: Floats, log_forecast: Floats) -> Floats:
     return np.maximum(cross_entropy(log_truth, log_forecast) - cross_entropy(log_truth, log_truth), 0)
 
 
-def calibrate(log_truth: Floats, scores: Floats) -> float:
-    """The softmax temperature with the least expected loss; infinite if the scores are no help."""
-    centred = scores - scores.mean(axis=1, keepdims=True)
-    scale = float(np.abs(centred).max())
-    if scale == 0:
-        return math.inf
-    centred /= scale
-    target = (np.exp(log_truth) * centred).sum()
-    if target <= 0:
-        return math.inf
+def tempered(scores: Floats, temperature: float) -> Floats:
+    """The log-probabilities of a softmax over scores."""
+    with np.errstate(over="ignore"):
+        return log_softmax((scores - scores.max(axis=1, keepdims=True)) / temperature)
 
-    # The loss is convex in 1 / temperature, so Newton's steps inside a shrinking bracket find its minimum.
-    low, high, inverse = 0.0, math.inf, 1.0
-    for _ in range(100):
-        forecast = np.exp(log_softmax(inverse * centred))
-        mean = (forecast * centred).sum(axis=1)
-        slope, curvature = mean.sum() - target, (forecast * (centred - mean[:, None]) ** 2).sum()
-        if abs(slope) <= 1e-10 * target or curvature == 0:
-            break
-        low, high = (inverse, high) if slope < 0 else (low, inverse)
-        newton = inverse - slope / curvature
-        inverse = min(newton, 10 * inverse) if low < newton < high else (low + high) / 2
-    return float(scale / inverse)
+
+def calibrate(log_truth: Floats, scores: Floats) -> float:
+    """The softmax temperature with the least expected loss; infinite if the scores are no help.
+
+    The loss is convex in 1 / temperature. Its slope is searched on a log scale, because scores may span any
+    range, as when impossible candidates are masked with -1e38.
+    """
+    from scipy.optimize import brentq
+
+    # Candidates down the first axis, where NumPy sums over a few of them much faster.
+    gaps = np.ascontiguousarray((scores.max(axis=1, keepdims=True) - scores).clip(max=1e300).T)
+    truth = np.exp(log_truth.T)
+
+    def excess_gap(log_temperature: float) -> float:
+        with np.errstate(over="ignore"):
+            weights = np.exp(gaps * -math.exp(-log_temperature))
+        return float(((weights / weights.sum(axis=0) - truth) * gaps).sum())
+
+    if not gaps.any():
+        return math.inf
+    # Below the first the softmax is an argmax, and above the second it is flat.
+    coldest, hottest = max(math.log(gaps[gaps > 0].min()) - 4, -700), math.log(gaps.max()) + 14
+    if excess_gap(hottest) <= 0:
+        return math.inf
+    return math.exp(coldest if excess_gap(coldest) >= 0 else brentq(excess_gap, coldest, hottest, xtol=1e-9))
 
 
 def mean_and_error(values: Floats) -> tuple[float, float]:

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,7 +15,7 @@ from study.arrays import Floats, Ints
 from study.errors import StudyError
 from study.prediction.protocol import Predictor, Training
 from study.prediction.ranking import midranks
-from study.prediction.registry import check_name, construct, make_predictor
+from study.prediction.registry import check_name, constructor, make_predictor
 from study.streams.events import Events
 from study.streams.negatives import chunks
 from study.streams.queries import Queries
@@ -132,7 +131,7 @@ def adapt(model: Any, /, **settings: Any) -> Predictor:
         model = _import_class(model)
     name = describe(model)
     if isinstance(model, type):
-        kind, new_model = model, partial(construct, model, name, settings)
+        kind, new_model = model, constructor(model, name, settings)
     elif settings:
         raise StudyError(
             f"settings ({', '.join(settings)}) go to a constructor: pass the class {name} itself"
@@ -166,8 +165,8 @@ def unfitted(model: Any, settings: dict[str, Any]) -> Predictor:
 def _import_class(name: str) -> type:
     module_name, _, class_name = check_name(name).partition(":")
     # `python -m` looks in the current folder, but an installed script does not.
-    if (folder := str(Path.cwd())) not in sys.path:
-        sys.path.insert(0, folder)
+    if "" not in sys.path:
+        sys.path.insert(0, "")
     try:
         module = importlib.import_module(module_name)
     except Exception as error:

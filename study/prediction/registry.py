@@ -2,6 +2,8 @@
 
 import inspect
 import re
+from collections.abc import Callable
+from functools import partial
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
@@ -35,15 +37,15 @@ def make_predictor(name: str, /, **settings: Any) -> "Predictor":
         from study.prediction.plugins import adapt
 
         return adapt(name, **settings)
-    return construct(resolve_name(f"study.prediction.{_CLASSES[name]}"), name, settings)
+    return constructor(resolve_name(f"study.prediction.{_CLASSES[name]}"), name, settings)()
 
 
-def construct(kind: type, name: str, settings: dict[str, Any]) -> Any:
-    """`kind(**settings)`, with a plain message when the settings do not fit the constructor."""
+def constructor(kind: type, name: str, settings: dict[str, Any]) -> Callable[[], Any]:
+    """A maker of `kind(**settings)`, or a plain message now if the settings do not fit."""
     signature = inspect.signature(kind)
     try:
         signature.bind(**settings)
     except TypeError as error:
         accepted = ", ".join(signature.parameters) or "none"
         raise StudyError(f"wrong settings for {name}: {error}; it takes {accepted}") from None
-    return kind(**settings)
+    return partial(kind, **settings)

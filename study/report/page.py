@@ -7,7 +7,6 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import polars as pl
 import tomli_w
 from jinja2 import Environment, StrictUndefined
 
@@ -19,7 +18,6 @@ from study.report.findings.caveats import caveats
 from study.report.formats import as_latex, as_markdown
 from study.report.results import Results
 from study.report.style import DPI, SCREEN_DPI, render, styled
-from study.report.summaries import summarise
 from study.report.tables import make_tables
 from study.report.text import counted, listed, symbol
 
@@ -33,12 +31,10 @@ class Report:
     Attributes:
         findings: the main findings, as plain sentences.
         headline: their numbers, by name.
-        summaries: for each result table with rows, its remaining keys and then its metrics.
     """
 
     findings: list[str]
     headline: dict[str, float]
-    summaries: dict[str, pl.DataFrame]
 
 
 def write_report(folder: Path) -> Report:
@@ -69,7 +65,6 @@ def write_report(folder: Path) -> Report:
     return Report(
         [str(finding) for finding in [finding for finding in everything if finding.main] or everything],
         {name: float(value) for name, value in metrics.items() if value is not None and math.isfinite(value)},
-        summarise(results),
     )
 
 

@@ -105,13 +105,34 @@ def find_time(table: Table, usage: str) -> int:
         return 3
     by_name = named(table, names.TIMES) or named(table, names.STARTS)
     found = by_name or _times_by_content(table)
-    if len(found) != 1:
+    if len(found) != 1 or (by_name and _has_rival(table, found[0])):
         raise undecided(table, "which is the time", usage)
     if any(
         cells.str.contains(r"^\d\d?:\d\d").all() for cells in table.sample[found[0] + 1 :][:1] if len(cells)
     ):
         raise undecided(table, "whether a date and a clock belong together (if so, join them)", usage)
     return found[0]
+
+
+def _has_rival(table: Table, time: int) -> bool:
+    """Whether the column named as the time may be a duration or a day of the month beside the real time."""
+
+    def is_absolute(place: int) -> bool:
+        values = sample_numbers(table.sample[place])
+        return looks_dated(table.sample[place]) or (values is not None and _is_unix_time(values))
+
+    values = sample_numbers(table.sample[time])
+    if values is None or is_absolute(time):
+        return False
+    ids = named(table, names.SOURCES | names.DESTINATIONS | {"i"})
+    others = [place for place in filled_columns(table) if place not in ids]
+    if named(table, frozenset({"month", "year"})) or any(
+        looks_dated(table.sample[place]) for place in others
+    ):
+        return True
+    # Large ids look like Unix times too, so those count only against a doubtful column.
+    doubtful = names.plain(table.header[time]) == "day" or not _is_ordered(values)
+    return doubtful and any(map(is_absolute, others))
 
 
 def _times_by_content(table: Table) -> list[int]:
@@ -138,7 +159,9 @@ def _times_by_content(table: Table) -> list[int]:
         if later[0] in ordered:
             return [] if len(unix) == 1 and unix[0] in ordered else later
         varied = distinct[later[0]] >= 2 * max(distinct[place] for place in filled[:2])
-        shuffled = varied and filled[0] not in ordered and not table.header[later[0]]
+        like_money = table.sample[later[0]].str.contains(r"^[-+]?\d+[.,]\d\d$").mode().all()
+        like_id = _shared(table, *filled[1:]) > max(_shared(table, *filled[:2]), distinct[filled[1]] / 2)
+        shuffled = varied and not (filled[0] in ordered or table.header[later[0]] or like_money or like_id)
         return later if shuffled or distinct[later[0]] == 1 else []
     # Beside a weight or a label, the time is the column that is both in order and the most varied.
     return [
@@ -161,9 +184,17 @@ def find_ids(table: Table, times: list[int], usage: str) -> tuple[int, int]:
     letter = named(table, frozenset("i"))
     sources, destinations = (sources, destinations or letter) if sources else (letter, destinations)
     sources, destinations = ([p for p in places if p not in times] for places in (sources, destinations))
-    if len(sources) == len(destinations) == 1:
-        return sources[0], destinations[0]
     free = [place for place in filled_columns(table) if place not in times + named(table, names.AMOUNTS)]
+    if len(sources) == len(destinations) == 1:
+        (source,), (destination,) = sources, destinations
+        # In `user, friend, time, page` the item is only a detail of the event.
+        half = table.sample[source].n_unique() / 2
+        between = (place for place in free if source < place < destination)
+        if destination in named(table, names.ITEMS) and any(
+            _shared(table, source, p) > half for p in between
+        ):
+            raise undecided(table, "which is the destination", usage)
+        return source, destination
     if len(free) == 2:
         return (free[1], free[0]) if free[1] in sources or free[0] in destinations else (free[0], free[1])
     if len(free) > 2 and not sources and not destinations and not _counts_rows(table.sample[free[0]]):

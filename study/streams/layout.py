@@ -9,7 +9,7 @@ from itertools import islice
 import polars as pl
 from clevercsv import Sniffer
 
-from study.errors import StudyError
+from study.errors import NoRowsError, StudyError
 from study.streams.names import KNOWN, plain
 
 SAMPLE_ROWS = 5000
@@ -66,7 +66,7 @@ def find_layout(name: str, text: str) -> Layout:
     remarks = {at: line.strip() for at, line in suspects.items() if re.fullmatch(rf"\s*{comment}", line)}
     body = [line for number, line in enumerate(lines, 1) if number not in remarks and line.strip(",;|\t ")]
     if not body:
-        raise StudyError(f"{name} holds no data rows")
+        raise NoRowsError(name)
     separator = _find_separator(name, body, konect=text.startswith("%"))
     spaced_dates = separator == " " and any(_DATE_AND_CLOCK.search(line) for line in body)
     layout = Layout(name, separator, comment, spaced_dates, 1, [], [], [])
@@ -75,7 +75,7 @@ def find_layout(name: str, text: str) -> Layout:
     if text.count('"') % 2 and any(line.count('"') % 2 for line in lines[max(rows, default=1) - 1 :][:1]):
         raise StudyError(f"{name}, line {max(rows)}: a quote is never closed: close or remove it")
     if not rows:
-        raise StudyError(f"{name} holds no data rows")
+        raise NoRowsError(name)
     width = Counter(len(row) for row in list(rows.values())[len(rows) // 2 :]).most_common(1)[0][0]
     header_line, first_line = _find_start(layout, rows, width)
     data = [row for number, row in rows.items() if number >= first_line]
@@ -170,7 +170,7 @@ def _find_start(layout: Layout, rows: dict[int, list[str]], width: int) -> tuple
         elif full and len(row) >= width and not sentence and start is None:
             header = number
     if header == max(rows):
-        raise StudyError(f"{layout.name} holds no data rows")
+        raise NoRowsError(layout.name)
     raise StudyError(f"{layout.name} has no column of plain numbers or dates to take the times from")
 
 
@@ -179,7 +179,7 @@ def _next_row(name: str, rows: dict[int, list[str]], header: int) -> int:
     for number, row in rows.items():
         if number > header and "".join(row).strip("-=:+"):
             return number
-    raise StudyError(f"{name} holds no data rows")
+    raise NoRowsError(name)
 
 
 def _numbers_the_columns(row: list[str], late: list[list[str]]) -> bool:

@@ -23,7 +23,7 @@ TIMES = frozenset(
     word + unit
     for word in ("t", "ts", "time", "timestamp", "date", "datetime", "unixtime", "unixts", "epoch", "when")
     for unit in ("", "s", "sec", "seconds", "ms", "us", "ns", "utc")
-) | {"createdat", "createdutc", "sentat", "eventtime", "day"}
+) | {"createdat", "createdutc", "sentat", "unixtimestamp", "eventtime", "day"}
 STARTS = frozenset(
     form.format(word)
     for word in ("start", "begin", "onset", "started")

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from study.errors import StudyError
+from study.errors import NoRowsError, StudyError
 from study.streams.blocks import LINE, Block, parse_block
 from study.streams.layout import SAMPLE_ROWS, find_layout
 from study.streams.text import detect_encoding, first_bytes, text_blocks
@@ -55,7 +55,7 @@ class Table:
             if len(block.lines):
                 yield block
         if rows == 0:
-            raise StudyError(f"{self.name} holds no data rows")
+            raise NoRowsError(self.name)
 
     def _checked(self, frame: pl.DataFrame, columns: list[int]) -> Block:
         cells = [frame[str(column)] for column in columns]
@@ -161,7 +161,7 @@ def _typed_table(
     if rows > MAX_ROWS:
         raise _too_long(name)
     if rows == 0:
-        raise StudyError(f"{name} holds no data rows")
+        raise NoRowsError(name)
 
     def read(columns: list[int]) -> Iterator[pl.DataFrame]:
         for column in columns:

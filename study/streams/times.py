@@ -126,9 +126,16 @@ def _choose_parsers(sample: pl.Series, date_format: str | None) -> tuple[dict[st
         compact = "%Y%m%d" if len(sample[0]) == 8 else "%Y%m%d%H%M%S"
         if not _dates(sample, [compact]).has_nulls():
             return {f"dates as {compact}": partial(_dates, formats=[compact])}, True
+    if sample.n_unique() >= 10 and sample.str.contains(r"^[0-3]?\d[0-3]\d(19|20)\d\d$").all():
+        return {f"dates as {day}": partial(_padded_dates, day=day) for day in ("%d%m%Y", "%m%d%Y")}, True
     if sample.str.contains(r"^\d{9,10}\.\d{7,8}[1-9]$").any():
         return {"Unix seconds, kept to the nanosecond": _fine_seconds}, True
     return _number_parsers(sample), False
+
+
+def _padded_dates(cells: pl.Series, day: str) -> pl.Series:
+    """Dates of eight digits, from which a spreadsheet may have dropped the leading zero."""
+    return _dates(cells.cast(pl.String).str.zfill(8), [day])
 
 
 def _number_parsers(sample: pl.Series) -> dict[str, Parser]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from study.errors import StudyError
 from study.streams.benchmarks import load_stream
 from study.streams.events import Events
 from study.streams.negatives import default_negatives
@@ -31,6 +32,8 @@ def read_streams(design: Design) -> dict[str, Events]:
             data, columns=source.columns, bipartite=source.bipartite, root=root
         )
         split_events(streams[source.label])
+        if design.streams.negatives == "official" and streams[source.label].official_negatives is None:
+            raise StudyError(f"streams.negatives: {source.label} is no benchmark, so it has no official ones")
     return streams
 
 

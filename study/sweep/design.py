@@ -166,6 +166,10 @@ class Design(_Section):
     def _has_work(self) -> Self:
         if self.grid and not (self.methods.estimators or self.methods.predictors):
             raise StudyError("methods: estimators and predictors are both empty, so there is nothing to run")
+        if not self.grid and self.methods != Methods():
+            raise StudyError(
+                "methods run on generated graphs: add [grid], or name predictors under [streams]"
+            )
         if self.streams and not (self.streams.predictors or self.streams.analyses):
             raise StudyError("streams: predictors and analyses are both empty, so there is nothing to run")
         return self
@@ -179,10 +183,11 @@ class Design(_Section):
         return self.model_dump(exclude_none=True)
 
 
+DesignSource = str | Path | dict[str, Any] | None
 PAPER = {"name": "paper", "methods": {"estimators": ["mle", "firth"]}}
 
 
-def load_design(source: str | Path | dict[str, Any] | None = None) -> Design:
+def load_design(source: DesignSource = None) -> Design:
     """Check a design, given as a TOML file or a dictionary. With none, the first paper's."""
     settings = PAPER if source is None else source
     if not isinstance(settings, dict):

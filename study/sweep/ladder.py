@@ -11,7 +11,7 @@ from study.causal.oracles import Activations, activations, other_nodes, shift_me
 from study.causal.simulation import simulate
 from study.errors import StudyError
 from study.estimation.estimators import estimate
-from study.prediction.losses import calibrate, divergence, log_softmax, reciprocal_ranks, split_loss
+from study.prediction.losses import calibrate, divergence, log_softmax, reciprocal_ranks, split_loss, tempered
 from study.prediction.protocol import Predictor, Training
 from study.prediction.registry import make_predictor
 from study.streams.events import Events, Split
@@ -118,7 +118,7 @@ def _score(
 ) -> dict[str, float]:
     validation, test = _fit_and_score(make_predictor(name), events, trained.split, seed)
     temperature = calibrate(trained.truth[0], validation)
-    figures = split_loss(tested.truth[1], log_softmax(test / temperature), test, tested.positive)
+    figures = split_loss(tested.truth[1], tempered(test, temperature), test, tested.positive)
     return {**figures, "temperature": temperature}
 
 

@@ -15,13 +15,13 @@ from study.sweep.analyses import fingerprint, read_streams, stream_runs
 from study.sweep.batches import HistoryBatch
 from study.sweep.cluster import connect, is_private
 from study.sweep.costs import affordable_cpus, check_feasible
-from study.sweep.design import Design, load_design
+from study.sweep.design import Design, DesignSource, load_design
 from study.sweep.environment import inside_job
 from study.sweep.parts import unpack
 from study.sweep.plan import Plan
 from study.sweep.store import Store, check_compatible, stored_keys
 from study.sweep.usage import Usage
-from study.tables import read_manifest
+from study.tables import MANIFEST, read_manifest
 
 JOB_RESULTS = "~/study-results"
 
@@ -37,7 +37,10 @@ class Launch:
     cpus: int | None
 
     @classmethod
-    def checked(cls, design: Design, folder: Path, address: str | None, cpus: int | None) -> "Launch":
+    def checked(cls, source: DesignSource, folder: Path, address: str | None, cpus: int | None) -> "Launch":
+        """With no design, a folder that holds a study goes on with its own."""
+        resumed = source is None and (folder / MANIFEST).exists()
+        design = load_design(read_manifest(folder)["design"] if resumed else source)
         if cpus is not None and cpus < 1:
             raise StudyError(f"--cpus must be 1 or more, not {cpus}")
         check_feasible(design, local=is_private(address))

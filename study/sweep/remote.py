@@ -14,9 +14,16 @@ from study.sweep import work
 from study.sweep.environment import USER_HOME
 
 
+class StageError(Exception):
+    """What a stage raised, as text. Users' exceptions may not unpickle, and an exit would end the worker."""
+
+
 def _timed(stage: Callable, *arguments: Any) -> tuple[Any, float]:
     started = time.perf_counter()
-    return stage(*arguments), time.perf_counter() - started
+    try:
+        return stage(*arguments), time.perf_counter() - started
+    except (Exception, SystemExit) as error:
+        raise StageError(f"{type(error).__name__}: {error}") from None
 
 
 # The driver does the retrying, because it also has to replace the lost slot.

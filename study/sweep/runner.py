@@ -20,6 +20,7 @@ from study.sweep.batches import Batch, HistoryBatch, StreamRun
 from study.sweep.parts import pack
 from study.sweep.plan import LONGEST_BATCH, SHORTEST_BATCH, SPREAD_EDGES, Plan
 from study.sweep.pool import Call, Pool, Slot
+from study.sweep.remote import StageError
 from study.sweep.store import Store
 from study.sweep.usage import Usage
 
@@ -174,5 +175,6 @@ class Runner:
     def _failure(self, batch: Batch, error: RayError) -> dict[str, str]:
         unit = json.dumps({"table": batch.table, **next(batch.unit_keys())})
         cause = error.cause if isinstance(error, RayTaskError) else error
+        text = str(cause) if isinstance(cause, StageError) else f"{type(cause).__name__}: {cause}"
         replay = shlex.join(["study", "replay", str(self._store.folder), unit])
-        return {"unit": unit, "error": f"{type(cause).__name__}: {cause}", "replay": replay}
+        return {"unit": unit, "error": text, "replay": replay}

@@ -8,6 +8,7 @@ import json
 import logging
 import math
 import os
+import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,6 +18,7 @@ import polars as pl
 
 from study.errors import StudyError
 from study.sweep.environment import MLFLOW_QUIET
+from study.sweep.local_mlflow import artifact_root
 from study.sweep.store import RESULT_FILES
 from study.tables import KEYS, MANIFEST, read_manifest, read_table
 
@@ -24,13 +26,8 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities import Run
 
-_ARTIFACTS = "mlartifacts"
-
-
-def local_uri(folder: Path) -> str:
-    from sqlalchemy import URL
-
-    return URL.create("sqlite", database=str(folder.resolve() / "mlflow.db")).render_as_string()
+_OPENS_ON_RUNS = {"mlflow.experimentKind": "custom_model_development"}
+"""Without this tag the UI opens an experiment on its pages for language models."""
 
 
 def open_client(uri: str) -> "MlflowClient":
@@ -45,25 +42,35 @@ def open_client(uri: str) -> "MlflowClient":
     return MlflowClient(uri)
 
 
+def explain(error: Exception) -> str:
+    """One line about a failure, without the password that a URI may hold."""
+    return re.sub(r"://\S*@", "://", f"{type(error).__name__}: {error}".splitlines()[0])
+
+
+def _database_file(uri: str) -> Path | None:
+    from sqlalchemy import make_url
+
+    return Path(make_url(uri).database or "") if uri.startswith("sqlite:") else None
+
+
 def experiment_for(client: "MlflowClient", name: str, folder: Path) -> str:
-    """The id of the experiment called `name`. Without a server, its artifacts go into `folder`."""
+    """The id of the experiment called `name`. Without a server, its artifacts go beside the database."""
     # A deleted experiment keeps its name taken.
     while (experiment := client.get_experiment_by_name(name)) and experiment.lifecycle_stage != "active":
         name += "+"
     if experiment:
         return experiment.experiment_id
     served = client.tracking_uri.startswith(("http", "databricks"))
-    return client.create_experiment(name, None if served else (folder.resolve() / _ARTIFACTS).as_uri())
+    home = database.parent if (database := _database_file(client.tracking_uri)) else folder
+    return client.create_experiment(name, None if served else artifact_root(home), _OPENS_ON_RUNS)
 
 
-def log_study(
-    folder: Path, uri: str | None, summaries: dict[str, pl.DataFrame], headline: dict[str, float]
-) -> str:
-    """Bring the study's runs up to date, and give the parent's id.
+def log_children(client: "MlflowClient", folder: Path, summaries: dict[str, pl.DataFrame]) -> "Run":
+    """Bring the study's child runs up to date, and give their parent.
 
     `summaries` has, for each result table, one row per child: its key columns, then its metrics.
     """
-    manifest, client = read_manifest(folder), open_client(uri or local_uri(folder))
+    manifest = read_manifest(folder)
     design, study_tag = manifest["design"], {"study.id": manifest["id"]}
     runs = {
         run.data.tags.get("study.key"): run
@@ -81,18 +88,21 @@ def log_study(
             params = {key: str(value) for key in keys if (value := row.pop(key)) is not None}
             key = _digest(params)
             named = [params[keys[-1]], *(f"{name}={params[name]}" for name in varied if name in params)]
-            child = runs.get(key) or client.create_run(
-                parent.info.experiment_id,
-                tags={
-                    **study_tag,
-                    "study.key": key,
-                    "table": table,
-                    "mlflow.parentRunId": parent.info.run_id,
-                },
-                run_name=" ".join(named),
-            )
-            update_run(client, child, params, row)
+            tags = {
+                "mlflow.parentRunId": parent.info.run_id,
+                "mlflow.runName": " ".join(named),
+                "table": table,
+            }
+            identity = {**study_tag, "study.key": key, **tags}
+            child = runs.get(key) or client.create_run(parent.info.experiment_id, tags=identity)
+            update_run(client, child, params, row, tags)
+    return parent
 
+
+def log_parent(client: "MlflowClient", folder: Path, parent: "Run", headline: dict[str, float]) -> None:
+    """Give the parent the study's files, design, versions and headline figures."""
+    manifest = read_manifest(folder)
+    design = manifest["design"]
     for path in (folder / name for name in RESULT_FILES):
         if path.is_dir():
             client.log_artifacts(parent.info.run_id, str(path), path.name)
@@ -100,13 +110,12 @@ def log_study(
             client.log_artifact(parent.info.run_id, str(path))
     # Tags, not parameters: extending a study changes its design, and MLflow's parameters cannot change.
     tags = {f"version.{name}": version for name, version in manifest["versions"].items()}
-    tags["study.design"] = json.dumps(design)[:8000]
+    tags |= {"mlflow.runName": design["name"], "study.design": json.dumps(design)[:8000]}
     failed = len(read_table(folder, "failures"))
     params = {"seed": str(design["seed"]), "format": str(manifest["format"])}
     update_run(
         client, parent, params, {**headline, "failed_units": failed}, tags, "FAILED" if failed else "FINISHED"
     )
-    return parent.info.run_id
 
 
 def update_run(
@@ -128,11 +137,12 @@ def update_run(
     if run.data.tags.get("study.digest") == digest and run.info.status == status:
         return
     values, now = dict.fromkeys(run.data.metrics, math.nan) | finite, int(time.time() * 1000)
+    new_tags = {**(tags or {}), "study.digest": digest}.items() - run.data.tags.items()
     client.log_batch(
         run.info.run_id,
         [Metric(name, value, now, 0) for name, value in values.items()],
         [Param(name, value) for name, value in params.items()],
-        [RunTag(name, value) for name, value in {**(tags or {}), "study.digest": digest}.items()],
+        [RunTag(name, value) for name, value in new_tags],
     )
     client.set_terminated(run.info.run_id, status)
 
@@ -141,7 +151,17 @@ def fetch_study(run: str, uri: str, folder: Path) -> None:
     """Download a study from its parent run, given by id or, for the latest of that name, by name."""
     if folder.exists() and any(folder.iterdir()):
         raise StudyError(f"{folder} is not empty: choose another --out")
-    client = open_client(uri)
+    if "://" not in uri or ((database := _database_file(uri)) and not database.is_file()):
+        raise StudyError("--tracking-uri must be a server's address, or sqlite:/// and an existing database")
+    try:
+        _download(open_client(uri), run, folder)
+    except StudyError:
+        raise
+    except Exception as error:
+        raise StudyError(f"could not fetch from MLflow: {explain(error)}") from None
+
+
+def _download(client: "MlflowClient", run: str, folder: Path) -> None:
     parents = _search(client, "tags.`study.key` = 'parent'")
     found = next((parent for parent in parents if run in (parent.info.run_id, parent.info.run_name)), None)
     if found is None or MANIFEST not in {file.path for file in client.list_artifacts(found.info.run_id)}:

@@ -117,7 +117,7 @@ def test_only_changed_figures_are_redrawn_and_only_our_stale_files_go(
     for table in folder.glob("*.parquet"):
         table.unlink()
     report = write_report(folder)
-    assert report.findings[0].startswith("No results yet.") and not report.summaries
+    assert report.findings[0].startswith("No results yet.")
     assert {path.name for path in folder.glob("*/[!.]*")} == {"mine.png", "ladder.svg"}
 
 

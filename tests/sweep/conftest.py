@@ -14,10 +14,11 @@ from polars.testing import assert_frame_equal
 
 from study.sweep import environment, work
 from study.sweep.design import load_design
+from study.sweep.local_mlflow import local_uri
 from study.sweep.parts import unpack
 from study.sweep.plan import Plan
 from study.sweep.store import stored_keys
-from study.sweep.tracking import local_uri, open_client
+from study.sweep.tracking import open_client
 from study.tables import KEYS, read_table
 
 LONG = """

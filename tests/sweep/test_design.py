@@ -34,6 +34,8 @@ JOBS = Path(__file__).parents[2] / "jobs"
         ("[methods]\npredictors = ['count']", "methods.predictors"),
         ("[methods]\npredictors = ['absent_module:Model']", "absent_module"),
         ("[streams]\ndata = 'absent.csv'", "absent.csv"),
+        ("[streams]\ndata = 'x.csv'\n[methods]\npredictors = 'edgebank'", "methods run on generated graphs"),
+        ("[methods]\npredictors = 'study:Events'", "wrong settings"),
         ("[grid", "not a TOML file"),
     ],
 )

@@ -29,7 +29,8 @@ def oracle(graph):
 
 def test_the_oracles_own_probabilities_score_zero_kl(graph, oracle):
     logits = oracle.select("query", "candidate", score=3 * pl.col("probability").clip(1e-300).log() + 7)
-    for given in (graph / "truth" / "oracle.csv", oracle.rename({"probability": "score"}), logits):
+    masked = logits.with_columns(pl.col("score").replace(logits["score"].min(), np.finfo(np.float32).min))
+    for given in (graph / "truth" / "oracle.csv", oracle.rename({"probability": "score"}), logits, masked):
         figures = study.score_predictions(graph, given)
         assert figures["kl"] == pytest.approx(0, abs=1e-12)
         assert figures["mrr"] == figures["oracle_mrr"]
@@ -102,6 +103,12 @@ def test_an_influence_matrix_is_scored_as_scikit_learn_would(graph, tmp_path):
     assert study.score_influence(graph, tmp_path / "guess.npy")["auroc"] == pytest.approx(auroc)
     exact = study.score_influence(graph, graph / "truth" / "theta.csv")
     assert (exact["hamming_distance"], exact["squared_error"], exact["auroc"]) == (0, 0, 1)
+
+
+def test_a_table_of_no_links_claims_none(graph, tmp_path):
+    (tmp_path / "none.csv").write_text("parent,child,theta\n")
+    links = int(study.sample_model(**MODEL).support.sum())
+    assert study.score_influence(graph, tmp_path / "none.csv")["hamming_distance"] == links
 
 
 def test_a_folder_with_files_is_not_written_to(graph):

@@ -21,7 +21,7 @@ import numpy as np
 class Fussy:
     def fit(self, train):
         if train.nodes == 4 and os.environ.get("FUSSY"):
-            raise RuntimeError("four nodes are too few")
+            raise SystemExit("four nodes are too few")
         self.counts = np.bincount(train.dst, minlength=train.nodes)
 
     def score(self, src, time, candidates):
@@ -62,15 +62,16 @@ def test_a_study_survives_failing_units_and_a_dead_mlflow_and_is_then_extended(
 
     design.write_text(DESIGN.format(models=1, sigma=[1]))
     monkeypatch.setenv("FUSSY", "1")
-    down = f"http://127.0.0.1:{harness.free_port()}"
+    down = f"http://me:secret@127.0.0.1:{harness.free_port()}"
     first = study_command("run", design, "--out", out, "--cpus", 1, "--tracking-uri", down)
     assert first.returncode == 1, first.stderr
     assert "MLflow was not updated" in first.stderr
+    assert "secret" not in first.stdout + first.stderr
     (failure,) = read_table(out, "failures").iter_rows(named=True)
-    assert failure["error"] == "RuntimeError: four nodes are too few"
+    assert failure["error"] == "SystemExit: four nodes are too few"
     assert json.loads(failure["unit"])["predictor"] == "fussy:Fussy"
     assert [len(read_table(out, name)) for name in ("estimation", "prediction", "evaluation")] == [4, 3, 1]
-    assert 'fussy.py", line' in study_command(*shlex.split(failure["replay"])[1:]).stderr
+    assert study_command(*shlex.split(failure["replay"])[1:]).stderr == "four nodes are too few\n"
 
     monkeypatch.delenv("FUSSY")
     design.write_text(DESIGN.format(models=2, sigma=[1, 30]))
@@ -82,7 +83,9 @@ def test_a_study_survives_failing_units_and_a_dead_mlflow_and_is_then_extended(
         assert_frame_equal(read_table(out, table), harness.without_ray(design, table), check_exact=True)
     assert read_table(out, "evaluation")["mrr"].item() == study.evaluate(study.read_events("events.csv")).mrr
 
-    assert study.run_study(design, out=out).usage.units == 0
+    out = out.rename(tmp_path / "moved 100% [a]")
+    assert study.run_study(out=out).usage.units == 0
+    assert not (tmp_path / "out").exists()
     runs = harness.runs(out)
     (parent,) = (run for run in runs if "mlflow.parentRunId" not in run.data.tags)
     assert len(runs) == 1 + 4 * 4 + 1

@@ -9,9 +9,9 @@ import polars as pl
 
 from study.arrays import Floats
 from study.causal.model import Model
-from study.errors import StudyError
+from study.errors import NoRowsError, StudyError
 from study.estimation.discovery import discovery_scores
-from study.prediction.losses import calibrate, log_softmax, split_loss
+from study.prediction.losses import calibrate, log_softmax, split_loss, tempered
 from study.streams.names import plain
 from study.streams.table import open_table
 from study.sweep.exchange.export import EXPORT_VERSION
@@ -40,24 +40,25 @@ def score_predictions(graph: str | Path, predictions: Any) -> dict[str, float]:
 
     test, oracle, values = matrices("test")
     positive = (test["candidate"] == test["answer"]).to_numpy().reshape(-1, width).argmax(axis=1)
-    distributions = (values >= 0).all() and np.allclose(values.sum(axis=1), 1, atol=1e-4)
+    rounded_distributions = (values >= 0).all() and np.allclose(values.sum(axis=1), 1, atol=0.03)
+    calibrated = kind == "score" and not rounded_distributions
     with np.errstate(divide="ignore"):
-        if kind == "probability" or distributions:
+        if not calibrated:
             value = pl.col("value")
             _refuse(
                 given.filter(~value.is_between(0, 1)),
                 "outside 0 to 1 (name the column `score` if it holds scores)",
             )
             _refuse(given.filter(value.sum().over("query") == 0), "zero, like the rest of the query")
-            temperature, forecast = 1.0, np.log(values)
+            temperature, forecast = 1.0, log_softmax(np.log(values))
         else:
             _, validation_oracle, validation = matrices(
                 "validation", " (scores are calibrated on validation)"
             )
             temperature = calibrate(np.log(validation_oracle), validation)
-            forecast = values / temperature
-        figures = split_loss(np.log(oracle), log_softmax(forecast), values, positive)
-    return {**figures, "temperature": temperature, **export.manifest["ladder"]}
+            forecast = tempered(values, temperature)
+        figures = split_loss(np.log(oracle), forecast, values, positive)
+    return {**figures, "calibrated": calibrated, "temperature": temperature, **export.manifest["ladder"]}
 
 
 def score_influence(graph: str | Path, influence: Any) -> dict[str, float | int | None]:
@@ -73,10 +74,7 @@ def score_influence(graph: str | Path, influence: Any) -> dict[str, float | int 
         except (ValueError, EOFError):
             raise StudyError(f"{influence} is not a NumPy file of numbers") from None
     if not isinstance(influence, np.ndarray):
-        _, links = _read_triples(influence, ("parent", "child"), ("theta", "estimate", "weight", "score"))
-        unknown = pl.any_horizontal(~pl.col("parent", "child").is_between(0, model.edges - 1))
-        _refuse(links.filter(unknown), f"not between edges 0 to {model.edges - 1}")
-        influence = _matrix(links, "value", model.edges)
+        influence = _read_links(influence, model.edges)
     if influence.dtype.kind not in "biuf" or not np.isfinite(influence).all():
         raise StudyError("the influence matrix must hold finite numbers only")
     scores = discovery_scores(influence.astype(np.float64), influence != 0, model)
@@ -107,6 +105,16 @@ def _matrix(links: pl.DataFrame, value: str, edges: int) -> Floats:
     if len(links):
         matrix[links["parent"].to_numpy(), links["child"].to_numpy()] = links[value].to_numpy()
     return matrix
+
+
+def _read_links(source: Any, edges: int) -> Floats:
+    try:
+        _, links = _read_triples(source, ("parent", "child"), ("theta", "estimate", "weight", "score"))
+    except NoRowsError:
+        return np.zeros((edges, edges))
+    unknown = pl.any_horizontal(~pl.col("parent", "child").is_between(0, edges - 1))
+    _refuse(links.filter(unknown), f"not between edges 0 to {edges - 1}")
+    return _matrix(links, "value", edges)
 
 
 def _read_triples(source: Any, keys: tuple[str, str], kinds: tuple[str, ...]) -> tuple[str, pl.DataFrame]:
