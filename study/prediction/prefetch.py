@@ -7,8 +7,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 
-@intrinsic
-def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     """Start loading element `index` of a contiguous array taken as flat. Out of bounds it does nothing."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -20,3 +19,6 @@ def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
         builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])
 
     return types.void(array, types.intp), emit
+
+
+prefetch: Any = intrinsic(_prefetch)

@@ -1,6 +1,7 @@
 import json
 import math
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -85,7 +86,7 @@ def naive_features(past, u, z, t):
     forward, backward = ([s for *pair, s in past if pair == wanted] for wanted in ([u, z], [z, u]))
     visits = [b for a, b, _ in past if a == u]
     received = [s for _, b, s in past if b == z]
-    steps = sum(step == (visits[-1], z) for step in zip(visits, visits[1:], strict=False))
+    steps = sum(step == (visits[-1], z) for step in pairwise(visits))
     decayed = sum(math.exp((s - t) / 100) for s in forward)
     return {
         "destination_received_count": squash(len(received)),

@@ -51,9 +51,9 @@ def fit_network(sample: Sample, rng: np.random.Generator, progress: Progress) ->
     for matrix in network[:-1:2]:
         matrix[:] = rng.normal(size=matrix.shape) / math.sqrt(len(matrix))
 
-    # Each list appears in proportion to its weight.
+    # Each list appears in proportion to its weight. The squared weights count the distinct queries.
     reach = np.cumsum(sample.weights)
-    steps = int(np.clip(_EPOCHS * reach[-1] / _BATCH, _MIN_STEPS, _MAX_STEPS))
+    steps = int(np.clip(_EPOCHS * (sample.weights**2).sum() / _BATCH, _MIN_STEPS, _MAX_STEPS))
     order = rng.permutation(np.searchsorted(reach, np.linspace(0, reach[-1], steps * _BATCH)))
     for step, lists in enumerate(order.reshape(steps, _BATCH)):
         backpropagate(network, *_gather(sample, lists), slopes)
