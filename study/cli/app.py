@@ -24,3 +24,7 @@ def main() -> None:
         app(prog_name="study")
     except (StudyError, OSError) as error:
         sys.exit(f"error: {error}")
+    except MemoryError:
+        sys.exit(
+            "error: out of memory: use a smaller input, or a larger machine (sizes are in docs/speed.md)"
+        )

@@ -176,7 +176,8 @@ def evaluate_once(
 
     started = time.perf_counter()
     predictor.fit(training_for(events, split, sampler, fit_schedule, seed, threads, progress))
-    parameters = predictor.parameters()
+    # Results show what was chosen. A re-ranker's thousands of weights belong in a saved predictor only.
+    parameters = {name: value for name, value in predictor.parameters().items() if name != "networks"}
     # A predictor that chose on validation knows this score, and measuring it again would rewind its memory.
     validation_mrr = parameters.get("validation_mrr") if fit_schedule == schedule else None
     if validation_mrr is None:

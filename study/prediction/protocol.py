@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from study.arrays import Floats
+from study.errors import StudyError
 from study.progress import Progress, silent
 from study.streams.events import Events
 from study.streams.queries import Chunk, Queries
@@ -29,6 +30,12 @@ class Training:
     seed: int
     threads: int = 1
     progress: Progress = silent
+
+    def refuse_past(self, limit: int, name: str, way_out: str) -> None:
+        if len(self.events) > limit:
+            raise StudyError(
+                f"{name} takes up to {limit:,} training and validation events, not {len(self.events):,}: {way_out}"
+            )
 
 
 class Predictor(ABC):

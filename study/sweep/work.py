@@ -115,8 +115,7 @@ def evaluate_run(run: StreamRun, events: Events) -> bytes:
         fit_schedule=fit_schedule,
     )
     row = {**asdict(result), **next(run.unit_keys()), "events": len(events)}
-    # The report shows choices and weights; a re-ranker's trees would only swell the table.
-    row["parameters"] = json.dumps({key: value for key, value in result.parameters.items() if key != "trees"})
+    row["parameters"] = json.dumps(result.parameters)
     if (run.analysis, run.predictor) == ("scores", "counts"):
         row["pooled_coverage"], row["pair_coverage"] = coverage(events, split_events(events), run.schedule)
     return pack({"evaluation": [row]})

@@ -19,6 +19,8 @@ MAX_DEPTH = 64
 # A dozen weights gain nothing from more training events than this. tgbl-review has 3.4 million.
 MAX_SAMPLES = 4_000_000
 _RECENCY_SHARE = 0.01
+MAX_EVENTS = 100_000_000
+"""Their tables take up to about 20 GB."""
 
 
 class Counts(Predictor):
@@ -52,6 +54,7 @@ class Counts(Predictor):
         self._memory: Memory | None = None
 
     def fit(self, training: Training) -> None:
+        training.refuse_past(MAX_EVENTS, "counts", "use a shorter period")
         tau, duration = time_scales(training)
         self._fitted = {"tau": tau, "recency_scale": _RECENCY_SHARE * duration}
         cooccurring = any("cooccurrence" in features for features in self._feature_sets)

@@ -23,6 +23,8 @@ from study.streams.events import Events
 from study.streams.queries import Queries
 
 GROUPS = (*dict.fromkeys(FEATURES.values()), "reranker")
+MAX_EVENTS = 40_000_000
+"""Their tables take up to about 25 GB."""
 _NETWORKS = 2
 # The re-ranker's share of the score, of which validation takes one.
 _BLENDS = (0.0, 0.4, 0.7, 1.0)
@@ -45,6 +47,7 @@ class CountsPlus(Predictor):
         self._threaded = False
 
     def fit(self, training: Training) -> None:
+        training.refuse_past(MAX_EVENTS, "counts-plus", "use counts, or a shorter period")
         tau, duration = time_scales(training)
         gaps = np.diff(training.events.elapsed[: training.validation_start])
         tick = max(float(np.quantile(gaps[gaps > 0], 0.1)), 1e-12 * duration)
