@@ -34,7 +34,8 @@ class Training:
     def refuse_past(self, limit: int, name: str, way_out: str) -> None:
         if len(self.events) > limit:
             raise StudyError(
-                f"{name} takes up to {limit:,} training and validation events, not {len(self.events):,}: {way_out}"
+                f"{name} takes up to {limit:,} training and validation events, "
+                f"not {len(self.events):,}: {way_out}"
             )
 
 

@@ -45,7 +45,9 @@ def _key_integers(values: pl.Series) -> tuple[Codes, pl.Series]:
     low, high = values.to_frame("id").select(low=pl.min("id"), high=pl.max("id")).row(0)
     # Most files number their nodes densely, and then an id serves as its own key.
     if low >= 0 and high < len(values):
-        return values.cast(pl.Int32).to_numpy(writable=True), pl.Series("id", np.arange(high + 1))
+        return np.concatenate([part.to_numpy() for part in values.get_chunks()], dtype=np.int32), pl.Series(
+            "id", np.arange(high + 1)
+        )
     encoded = arrow.dictionary_encode(values.to_arrow())
     return np.array(encoded.indices), pl.Series("id", encoded.dictionary)
 

@@ -1,6 +1,5 @@
 """The ids and times of a table's chosen columns, in the table's own order."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +10,7 @@ from study.streams.columns import Column
 from study.streams.ids import compact, key_ids
 from study.streams.table import Table
 from study.streams.times import TimeColumn
+from study.threads import read_ahead
 
 
 @dataclass
@@ -30,16 +30,15 @@ def read_rows(table: Table, columns: list[Column]) -> Rows:
     places = [column.place for column in columns]
     clocks = [TimeColumn(table.sample[column.place], column.date_format) for column in columns[2:]]
     firsts, seconds = [], []
-    with ThreadPoolExecutor(1) as worker:
-        for block in table.blocks(places):
-            firsts.append(worker.submit(compact, block.ids[0]))
-            seconds.append(worker.submit(compact, block.ids[1]))
-            for clock, cells in zip(clocks, block.times, strict=True):
-                if (bad := clock.add(cells)) is not None:
-                    raise table.error(block.lines[bad], clock.problem(cells[bad]))
+    for block in read_ahead(table.blocks(places)):
+        firsts.append(compact(block.ids[0]))
+        seconds.append(compact(block.ids[1]))
+        for clock, cells in zip(clocks, block.times, strict=True):
+            if (bad := clock.add(cells)) is not None:
+                raise table.error(block.lines[bad], clock.problem(cells[bad]))
     times = [clock.finish(table.name) for clock in clocks]
     keep_text = any(place in table.text_columns for place in places[:2])
-    keys, ids = key_ids([part.result() for part in firsts + seconds], keep_text)
+    keys, ids = key_ids(firsts + seconds, keep_text)
     first, second = np.split(keys, 2)
     if ids.has_nulls():
         unusable = ids.is_null().to_numpy()

@@ -13,7 +13,7 @@ from xopen import xopen
 
 from study.errors import StudyError
 
-BLOCK_CHARACTERS = 1 << 21
+BLOCK_CHARACTERS = 1 << 22
 MAX_LINE = 1 << 20
 _HEAD_BYTES = 1 << 18
 # Ids and digits are too little text to tell the many one-byte encodings apart.

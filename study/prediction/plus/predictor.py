@@ -21,6 +21,7 @@ from study.prediction.ranking import midranks
 from study.progress import silent
 from study.streams.events import Events
 from study.streams.queries import Queries
+from study.threads import read_ahead
 
 GROUPS = (*dict.fromkeys(FEATURES.values()), "reranker")
 MAX_EVENTS = 40_000_000
@@ -123,18 +124,9 @@ class CountsPlus(Predictor):
         weights = np.array(list(self._fitted["weights"].values()))
         blocks = self._memory.shortlists(events, queries, weights)
         with _one_blas_thread():
-            for columns, features, scores, lists in _read_ahead(blocks) if self._threaded else blocks:
+            for columns, features, scores, lists in read_ahead(blocks) if self._threaded else blocks:
                 opinion = predict(self._networks, lists.features) if self._networks else scores[lists.origin]
                 yield columns, features, scores, lists, opinion
-
-
-def _read_ahead(items: Iterator[Any]) -> Iterator[Any]:
-    """Make each item on a second thread while the one before it is in use."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
-            yield item
 
 
 def _change(scores: Floats, lists: Lists, opinion: Floats, blend: float) -> Floats:
