@@ -16,17 +16,13 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from jobs.benchmarks.timing import Row
+from jobs.benchmarks.timing import Row, duration
 
 AREAS = ("estimation", "ranking", "reading", "whole_study")
 
 
 def measure(area: str) -> list[Row]:
     return importlib.import_module(f"jobs.benchmarks.{area}").rows()
-
-
-def duration(seconds: float) -> str:
-    return f"{1000 * seconds:.3g} ms" if seconds < 0.9995 else f"{seconds:,.{2 if seconds < 10 else 0}f} s"
 
 
 def main(areas: list[str]) -> None:

@@ -30,6 +30,10 @@ def best_seconds(work: Callable[[], object], repeats: int = 5) -> float:
     return min(times)
 
 
+def duration(seconds: float) -> str:
+    return f"{1000 * seconds:.3g} ms" if seconds < 0.9995 else f"{seconds:,.{2 if seconds < 10 else 0}f} s"
+
+
 def require_agreement(agree: bool, work: str) -> None:
     if not agree:
         raise SystemExit(f"{work}: the two sides give different answers, so no timing is reported")

@@ -22,7 +22,7 @@ import numpy as np
 
 from study.arrays import Codes, Floats, Ints
 from study.compiled import compiled
-from study.prediction.prefetch import prefetch
+from study.prefetch import prefetch
 
 EMPTY = -1
 _START, _CAPACITY, _SIZE, _PENDING = range(4)

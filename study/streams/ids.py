@@ -4,10 +4,10 @@ import itertools
 
 import numpy as np
 import polars as pl
-import pyarrow.compute as arrow
 
-from study.arrays import Codes
+from study.arrays import Codes, Ints
 from study.compiled import compiled
+from study.prefetch import prefetch
 from study.streams.layout import SHEET_ERROR
 
 _MISSING = r"(?i)^(na|n/a|nan|-?inf|null|none|\\n|\?|-|<na>)$"
@@ -48,21 +48,56 @@ def _key_integers(values: pl.Series) -> tuple[Codes, pl.Series]:
         return np.concatenate([part.to_numpy() for part in values.get_chunks()], dtype=np.int32), pl.Series(
             "id", np.arange(high + 1)
         )
-    encoded = arrow.dictionary_encode(values.to_arrow())
-    return np.array(encoded.indices), pl.Series("id", encoded.dictionary)
+    numbers = values.to_numpy()
+    keys, firsts = _first_appearances(numbers)
+    return keys, pl.Series("id", numbers[firsts])
 
 
 def _key_text(cells: pl.Series) -> tuple[Codes, pl.Series]:
     """Keying hashes is faster than keying text. If two ids share a hash, the next seed parts them."""
     for seed in itertools.count():
-        keys, hashes = _key_integers(cells.hash(seed).reinterpret(signed=True))
-        example = np.zeros(len(hashes), np.uint32)
-        example[keys] = np.arange(len(keys), dtype=np.uint32)
-        spellings = cells.gather(example).alias("id")
+        keys, firsts = _first_appearances(cells.hash(seed).reinterpret(signed=True).to_numpy())
+        spellings = cells.gather(firsts).alias("id")
         same = pl.lit(spellings).gather(pl.col("key")) == pl.col("cell")
         if pl.LazyFrame({"key": keys, "cell": cells}).select(same.all()).collect().item():
             break
     return keys, spellings
+
+
+@compiled
+def _first_appearances(values: Ints) -> tuple[Codes, Ints]:
+    """Each value's key, and where each key first occurs. Several times faster than Arrow's or Polars' own."""
+    keys, firsts = np.empty(len(values), np.int32), np.empty(len(values), np.int64)
+    count, bits, position = 0, 10, 0
+    while position < len(values):
+        # An open-addressed table of values and their keys, built anew when it is half full.
+        bits += 2
+        slots = np.full((1 << bits, 2), -1)
+        for key in range(count):
+            slot = _slot(slots, values[firsts[key]], bits)
+            slots[slot, 0], slots[slot, 1] = values[firsts[key]], key
+        while position < len(values) and 2 * count < len(slots):
+            prefetch(slots, 2 * _home(values[min(position + 16, len(values) - 1)], bits))
+            slot = _slot(slots, values[position], bits)
+            if slots[slot, 1] < 0:
+                slots[slot, 0], slots[slot, 1], firsts[count] = values[position], count, position
+                count += 1
+            keys[position] = slots[slot, 1]
+            position += 1
+    return keys, firsts[:count].copy()
+
+
+@compiled(inline="always")
+def _home(value: int, bits: int) -> np.int64:
+    return np.int64(np.uint64(value) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - bits))
+
+
+@compiled(inline="always")
+def _slot(slots: Ints, value: int, bits: int) -> np.int64:
+    slot = _home(value, bits)
+    while slots[slot, 1] >= 0 and slots[slot, 0] != value:
+        slot = (slot + 1) & (len(slots) - 1)
+    return slot
 
 
 def _as_integers(ids: pl.Series) -> pl.Series | None:

@@ -155,23 +155,31 @@ def _describe_nodes(
     received = fade(tables.totals[RECEIVED] - now) + alpha * smoothing.vocabulary
     predecessors = tables.totals[PREDECESSORS] + alpha * smoothing.vocabulary
     log_alpha, last = math.log(alpha), smoothing.backoffs - 1
-    # Fetching in a loop of its own lets the cache misses overlap.
+    count, mass, log_mass, counts = len(candidates), scratch[_MASS], scratch[_LOG_MASS], scratch[_COUNT]
+    popularity, recency = out[_POPULARITY, at : at + count], out[_GLOBAL_RECENCY, at : at + count]
+    # One step to a loop: cache misses then overlap, as do calls to exp and log, and the rest is vectorised.
     for j, z in enumerate(candidates):
-        out[_POPULARITY, at + j] = tables.nodes[z, RECEIVED]
-        out[_GLOBAL_RECENCY, at + j] = tables.nodes[z, LAST_RECEIVED]
-        scratch[_COUNT, j] = tables.nodes[z, PREDECESSORS]
-    for j in range(len(candidates)):
-        marginal = (fade(out[_POPULARITY, at + j] - now) + alpha) / received
-        out[_POPULARITY, at + j] = math.log(marginal)
-        out[_GLOBAL_RECENCY, at + j] = fade((out[_GLOBAL_RECENCY, at + j] - time) / smoothing.recency)
-        out[_RECENCY, at + j] = out[_SHORT, at + j] = out[_LONG, at + j] = 0.0
-        if smoothing.first_backoff == 0:
-            scratch[_MASS, j] = alpha * marginal
-            scratch[_LOG_MASS, j] = log_alpha + out[_POPULARITY, at + j]
-        if smoothing.first_backoff + last == 1:
-            scratch[_MASS + last, j] = alpha * (scratch[_COUNT, j] + alpha) / predecessors
+        popularity[j], recency[j] = tables.nodes[z, RECEIVED], tables.nodes[z, LAST_RECEIVED]
+        counts[j] = tables.nodes[z, PREDECESSORS]
+    for j in range(count):
+        recency[j] = (recency[j] - time) / smoothing.recency
+    for j in range(count):
+        recency[j] = fade(recency[j])
+    for j in range(count):
+        mass[j] = fade(popularity[j] - now)
+    for j in range(count):
+        mass[j] = (mass[j] + alpha) / received
+    for j in range(count):
+        popularity[j] = math.log(mass[j])
+    for j in range(count):
+        mass[j], log_mass[j] = alpha * mass[j], log_alpha + popularity[j]
+    if smoothing.first_backoff + last == 1:
+        for j in range(count):
+            scratch[_MASS + last, j] = alpha * (counts[j] + alpha) / predecessors
             scratch[_LOG_MASS + last, j] = math.log(scratch[_MASS + last, j])
-        scratch[_COUNT, j] = 0.0
+    counts[:count] = 0.0
+    for row in (_RECENCY, _SHORT, _LONG):
+        out[row, at : at + count] = 0.0
 
 
 @lean

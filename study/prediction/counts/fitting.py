@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from study.arrays import Bools, Floats, Ints
 from study.compiled import compiled
-from study.prediction.prefetch import prefetch
+from study.prefetch import prefetch
 from study.progress import Progress, silent
 
 EPOCHS = 100

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from study.arrays import Codes, Floats
-from study.prediction.prefetch import prefetch
 from study.prediction.sparse import EMPTY, Table, expect, insert, lean, new_table, reserve, size
+from study.prefetch import prefetch
 
 # Columns of `Tables.nodes`: c(z), last(z) and N(z), then the totals of the node's row in the three tables.
 RECEIVED, LAST_RECEIVED, PREDECESSORS, SENT, TRANSITIONS, COOCCURRENCES = range(6)
