@@ -57,7 +57,8 @@ def counterfactual_changes(results: Results) -> pl.DataFrame:
     changes = {
         "shifted_mrr_change": pl.col("shifted_mrr") - pl.col("mrr"),
         "shifted_kl_change": pl.col("shifted_kl") - pl.col("kl"),
-        "shuffled_mrr_change": pl.col("shuffled_mrr") - pl.col("mrr"),
+        # The same ranks summed in another order differ by rounding alone.
+        "shuffled_mrr_change": (pl.col("shuffled_mrr") - pl.col("mrr")).round(12),
     }
     rows = results.ranked.drop_nulls("shifted_mrr").with_columns(**changes)
     return across_models(

@@ -62,7 +62,11 @@ def attainment(results: Results) -> pl.DataFrame:
         "half": pl.col("coefficients") / 2,
     }
     counts = results.estimation.group_by(by).agg(
-        histories=pl.len(), no_estimate=NO_ESTIMATE.sum(), excluded=(~used).sum()
+        histories=pl.len(),
+        no_estimate=NO_ESTIMATE.sum(),
+        excluded=(~used).sum(),
+        least_ratio_se=ratio_error(sums["error"].filter(used), sums["bound"].filter(used)),
+        least_kl_se=sums["kl"].filter(used).std() / used.sum().sqrt(),
     )
     models = (
         results.estimation.filter(used)
@@ -78,4 +82,14 @@ def attainment(results: Results) -> pl.DataFrame:
         summed_kl_se=ratio_error(kl, histories),
         half_coefficients=half.sum() / histories.sum(),
     )
-    return counts.join(ratios, on=by, how="left").with_columns(pl.col("models").fill_null(0)).sort(by)
+    # A few models can agree by luck more closely than their own replicates allow.
+    return (
+        counts.join(ratios, on=by, how="left")
+        .with_columns(
+            pl.col("models").fill_null(0),
+            pl.max_horizontal("error_over_bound_se", "least_ratio_se"),
+            pl.max_horizontal("summed_kl_se", "least_kl_se"),
+        )
+        .drop("least_ratio_se", "least_kl_se")
+        .sort(by)
+    )
