@@ -54,3 +54,11 @@ def compiled(function: Callable | None = None, **options: Any) -> Any:
     if function is None:
         return partial(compiled, **options)
     return numba.njit(function, **{"cache": True, "nogil": True, "error_model": "numpy", **options})
+
+
+vectorised = compiled(fastmath={"reassoc", "contract", "nsz", "arcp"}, forceinline=True)
+"""For kernels whose sums may be reordered, which SIMD needs, and for the kernels that call them.
+
+NaN and infinity keep their meaning. Numba optimises a callee again inside each caller, and runs that copy or
+the original depending on whether they came from the cache. Inlining leaves one copy, and so one rounding.
+"""

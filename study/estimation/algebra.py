@@ -10,12 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from study.arrays import Floats
-from study.compiled import compiled
+from study.compiled import vectorised
 
 States = NDArray[np.uint8]
-
-vectorised = compiled(fastmath={"reassoc", "contract", "nsz", "arcp"})
-"""Lets sums be reordered, which SIMD needs, and keeps the meaning of NaN and infinity."""
 
 LOST_PIVOT = 1e-13
 """A Cholesky pivot below this share of its diagonal entry is rounding error."""

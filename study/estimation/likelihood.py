@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from study.arrays import Floats
-from study.estimation.algebra import LOST_PIVOT, States, combine, gram, project, vectorised, whiten
+from study.compiled import vectorised
+from study.estimation.algebra import LOST_PIVOT, States, combine, gram, project, whiten
 
 BINOMIAL, FIRTH, FLIPS = range(3)
 

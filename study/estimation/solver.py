@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from study.arrays import Floats
-from study.compiled import compiled
-from study.estimation.algebra import dot, invert, project, vectorised
+from study.compiled import vectorised
+from study.estimation.algebra import dot, invert, project
 from study.estimation.likelihood import BINOMIAL, FIRTH, FLIPS, Rows, binomial_terms, curvature, flip_terms
 
 TOLERANCE = 1e-7
@@ -50,7 +50,7 @@ def maximise(
     return Optimum(*_climb(*rows, likelihood, penalty, start, least_gain))
 
 
-@compiled
+@vectorised
 def _evaluate(
     rows: Rows, likelihood: int, penalty: Floats, theta: Floats
 ) -> tuple[float, Floats, Floats, Floats]:
@@ -66,7 +66,7 @@ def _evaluate(
     return value, gradient, weight, coupling
 
 
-@compiled
+@vectorised
 def _times(matrix: Floats, vector: Floats) -> Floats:
     product = np.empty(len(vector))
     for index in range(len(vector)):
@@ -74,7 +74,7 @@ def _times(matrix: Floats, vector: Floats) -> Floats:
     return product
 
 
-@compiled
+@vectorised
 def _moved(origin: Floats, length: float, direction: Floats) -> Floats:
     moved = np.empty(len(origin))
     for index in range(len(origin)):
@@ -100,7 +100,7 @@ def _update(inverse: Floats, step: Floats, fall: Floats, rescale: bool) -> bool:
     return True
 
 
-@compiled
+@vectorised
 def _climb(
     states: np.ndarray,
     events: Floats,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from study.arrays import Floats, Ints
-from study.estimation.algebra import vectorised
+from study.compiled import vectorised
 from study.estimation.edges import RIDGE_SCALE, EdgeFit, fit_firth, ridge_penalty
 from study.estimation.likelihood import binomial_terms
 from study.estimation.problems import Design, Packed

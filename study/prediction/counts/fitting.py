@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from study.arrays import Bools, Floats, Ints
-from study.compiled import compiled
+from study.compiled import compiled, vectorised
 from study.prefetch import prefetch
 from study.progress import Progress, silent
 
@@ -23,8 +23,6 @@ _LOOK_AHEAD = 32
 _THREADED_SAMPLES = 20_000
 
 Singles = NDArray[np.float32]
-# Sums may be reordered and fused, so that they use vector instructions.
-vectorised = compiled(fastmath={"reassoc", "contract"})
 
 
 def descend(differences: Singles, used: Bools, seed: int, threads: int, progress: Progress) -> Floats:
