@@ -1,6 +1,8 @@
 import json
 import resource
+import shutil
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ from study.sweep import work
 from study.sweep.design import load_design
 from study.sweep.plan import Plan
 from study.sweep.store import check_compatible, locked, stored_keys
-from study.tables import read_table
+from study.tables import TABLES, read_manifest, read_table
 
 SMALL = {
     "models": 3,
@@ -108,3 +110,16 @@ def test_a_row_replays_to_the_history_that_made_it(folder):
     history = study.replay(folder, row)
     assert len(history) == row["triggers"]
     assert study.cramer_rao(history.model, history) == row["cr_bound"]
+
+
+def test_a_folder_in_format_1_opens_whole_and_has_nothing_missing(tmp_path):
+    """The folder was written by the first release. Later ones must read it, or migrate it."""
+    folder = shutil.copytree(Path(__file__).parent / "format-1", tmp_path / "study")
+    design = read_manifest(folder)["design"]
+    check_compatible(folder, load_design(design), {})
+    assert plan_for(design, folder).units == 0
+    for name in ("estimation", "coefficients", "prediction", "mechanism", "timeline"):
+        assert dict(read_table(folder, name).schema) == TABLES[name]
+    for row in read_table(folder, "estimation").iter_rows(named=True):
+        history = study.replay(folder, row)
+        assert study.cramer_rao(history.model, history) == pytest.approx(row["cr_bound"])
