@@ -56,7 +56,7 @@ def compiled(function: Callable | None = None, **options: Any) -> Any:
     return numba.njit(function, **{"cache": True, "nogil": True, "error_model": "numpy", **options})
 
 
-vectorised = compiled(fastmath={"reassoc", "contract", "nsz", "arcp"}, forceinline=True)
+vectorised = compiled(fastmath={"reassoc", "contract"}, forceinline=True)
 """For kernels whose sums may be reordered, which SIMD needs, and for the kernels that call them.
 
 NaN and infinity keep their meaning. Numba optimises a callee again inside each caller, and runs that copy or

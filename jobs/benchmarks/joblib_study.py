@@ -11,7 +11,7 @@ import warnings
 
 import numpy as np
 from joblib import Parallel, delayed
-from scipy.special import expit, log_expit
+from scipy import special
 from sklearn.linear_model import LogisticRegression
 
 RATE, HORIZON = 0.5, 10_000
@@ -40,14 +40,16 @@ def one_history(theta, seed):
         try:
             with warnings.catch_warnings(action="ignore"):
                 estimate = solver.fit(x, y).coef_[0]
-            bound += np.trace(np.linalg.inv((x.T * (expit(x @ truth) * expit(-x @ truth))) @ x))
+            bound += np.trace(
+                np.linalg.inv((x.T * (special.expit(x @ truth) * special.expit(-x @ truth))) @ x)
+            )
         except ValueError:  # One class only, or singular information.
             return [math.inf] * 4
         error += ((estimate - truth) ** 2).sum()
         true_logit, logit = fresh @ truth, fresh @ estimate
-        off = expit(-true_logit)
-        entropy += (off * true_logit - log_expit(true_logit)).sum()
-        loss += (off * logit - log_expit(logit)).sum()
+        off = special.expit(-true_logit)
+        entropy += (off * true_logit - special.log_expit(true_logit)).sum()
+        loss += (off * logit - special.log_expit(logit)).sum()
     return error, bound, entropy / len(fresh_edge), (loss - entropy) / len(fresh_edge)
 
 

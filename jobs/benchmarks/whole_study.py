@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,7 @@ from study.tables import KEYS, read_table
 CORES = os.cpu_count() or 1
 METHODS = {"estimators": ["mle"], "predictors": []}
 TEN_THOUSAND = {"models": 186, "methods": METHODS}
-A_MINUTE = {"models": 450 * CORES, "methods": METHODS}
+MODELS_A_MINUTE = 550 * CORES
 
 
 def _run_command(design: dict, folder: Path) -> tuple[float, pl.DataFrame]:
@@ -66,11 +67,12 @@ def _bare_batch(batch) -> bytes:
     return work.assess_batch(batch, fittings, work.fit_batch(fittings))
 
 
-def _overhead_row(folder: Path) -> Row:
-    ours, table = _run_command(A_MINUTE, folder)
+def _overhead_row(minutes: int, folder: Path) -> Row:
+    design = {"models": minutes * MODELS_A_MINUTE, "methods": METHODS}
+    ours, table = _run_command(design, folder)
     work = f"Ray, store, report and MLflow around {len(table):,} histories"
     started = time.perf_counter()
-    plan, batches = Plan(load_design(A_MINUTE), [], lambda name: stored_keys(folder / "none", name)), []
+    plan, batches = Plan(load_design(design), [], lambda name: stored_keys(folder / "none", name)), []
     while plan.units_left:
         batches.append(plan.take(CORES))
     with temporarily(ONE_THREAD), multiprocessing.get_context("spawn").Pool(CORES) as pool:
@@ -83,7 +85,7 @@ def _overhead_row(folder: Path) -> Row:
 
 def rows() -> list[Row]:
     found = []
-    for row in (_overhead_row, _script_row):
+    for row in (partial(_overhead_row, 1), partial(_overhead_row, 2), _script_row):
         with tempfile.TemporaryDirectory() as folder:
             found.append(row(Path(folder)))
     return found
