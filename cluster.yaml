@@ -37,7 +37,7 @@ available_node_types:
         - DeviceName: /dev/sda1
           Ebs: { VolumeSize: 200, VolumeType: gp3 }
   worker:
-    # A lost worker costs the few seconds of work that it had in hand.
+    # A lost worker costs only the seconds of work that it had in hand.
     resources: { CPU: 16 }
     min_workers: 0
     max_workers: 32

@@ -7,20 +7,23 @@ import os
 import secrets
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
+from unittest.mock import patch
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+import numpy as np
 import polars as pl
 import typer
 from matplotlib.figure import Figure
 
 import study
 from study.cli.progress import progress_bar
-from study.sweep import environment, tracking
+from study.sweep import environment, plan, tracking
 from study.sweep.launch import results_folder
 from study.sweep.local_mlflow import local_uri
 
@@ -47,9 +50,39 @@ def local_nodes(count: int) -> Iterator[str]:
             cluster.shutdown()
 
 
+def design_of(models: int) -> dict[str, Any]:
+    return {"name": "scaling", "models": models, "methods": {"estimators": ["mle"], "predictors": []}}
+
+
+def project_large_cluster(cores: int, models: int, address: str | None) -> dict[str, float]:
+    """The driver's cost with the long batches of a long study on a large cluster.
+
+    What the driver spends while no batch comes or goes does not grow with the cluster. It is taken as the
+    median between two reports of progress, and left out.
+    """
+    readings = []
+
+    def read_clock(stage: str, done: int, total: int) -> None:
+        if stage == "running":
+            readings.append(time.process_time())
+
+    seconds = plan.MOST_STRETCH * plan.LONGEST_BATCH
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        patch.multiple(plan, SHORTEST_BATCH=seconds, LONGEST_BATCH=seconds),
+    ):
+        options = {"cpus": cores, "address": address, "progress": read_clock}
+        usage = study.run_study(design_of(models), out=folder, **options).usage
+    driver = usage.driver - len(readings) * np.median(np.diff(readings))
+    return {
+        "long_batch_driver_microseconds_per_history": 1e6 * driver / usage.units,
+        "long_batch_projected_saturation_cores": (usage.tasks + usage.actors) / driver,
+    }
+
+
 def measure(axis: str, cores: int, models: int, address: str | None) -> dict[str, Any]:
     """Time the paper's grid, estimation only, from the first batch sent to the last one stored."""
-    design = {"name": "scaling", "models": models, "methods": {"estimators": ["mle"], "predictors": []}}
+    design = design_of(models)
     with tempfile.TemporaryDirectory() as folder, progress_bar() as progress:
         if axis == "nodes":
             with local_nodes(cores) as address:
@@ -100,7 +133,7 @@ def draw(table: pl.DataFrame) -> Figure:
     return figure
 
 
-def log(table: pl.DataFrame, folder: Path, uri: str | None) -> None:
+def log(table: pl.DataFrame, projection: dict[str, float], folder: Path, uri: str | None) -> None:
     client = tracking.open_client(uri or local_uri(folder))
     experiment = tracking.experiment_for(client, "scaling", folder)
     parent = client.create_run(experiment, run_name="scaling")
@@ -112,7 +145,7 @@ def log(table: pl.DataFrame, folder: Path, uri: str | None) -> None:
         )
     for name in ("scaling.csv", "scaling.png"):
         client.log_artifact(parent.info.run_id, str(folder / name))
-    tracking.update_run(client, parent, {}, {})
+    tracking.update_run(client, parent, {}, projection)
 
 
 def main(
@@ -120,7 +153,7 @@ def main(
     cores: Annotated[str, typer.Option(help="The core counts to try.")] = "1,2",
     models: Annotated[
         int, typer.Option(min=1, help="Models per grid point and core, at the most cores.")
-    ] = 300,
+    ] = 550,
     address: Annotated[str | None, typer.Option(help="Scale over this cluster's CPUs.")] = None,
     tracking_uri: str | None = None,
 ) -> None:
@@ -140,10 +173,14 @@ def main(
     folder.mkdir(parents=True, exist_ok=True)
     table.write_csv(folder / "scaling.csv")
     draw(table).savefig(folder / "scaling.png", dpi=130)
-    log(table, folder, tracking_uri)
+    projection = project_large_cluster(counts[-1], models * counts[-1], address)
+    log(table, projection, folder, tracking_uri)
     print(table.write_csv(float_precision=3), end="")
     saturation = table.filter(cores=counts[-1])["projected_saturation_cores"].min()
-    print(f"Projection, not a measurement: the driver saturates at about {saturation:,.0f} busy cores.")
+    cost, cores_at_most = projection.values()
+    print("Projections, not measurements, of the busy cores at which the driver saturates:")
+    print(f"{saturation:,.0f} with these runs' batches")
+    print(f"{cores_at_most:,.0f} with a large cluster's, at {cost:.1f} microseconds a history")
 
 
 if __name__ == "__main__":

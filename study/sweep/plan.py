@@ -15,6 +15,8 @@ from study.tables import GRID, KEYS
 
 SHORTEST_BATCH, LONGEST_BATCH = 0.25, 3.0
 """Seconds. Shorter batches spend their time in Ray; longer ones lose more to a fault."""
+CPUS_PER_STRETCH, MOST_STRETCH = 64, 4
+"""The driver's work is mostly per batch, so on a large cluster batches are up to this many times longer."""
 SPREAD_EDGES = 45
 """A graph with more edges travels alone, and its edges spread over the actors."""
 
@@ -90,7 +92,8 @@ class Plan:
         waiting = {table: queue for table, queue in self._queues.items() if queue.units_left}
         table = max(waiting, key=lambda name: waiting[name].units_left / waiting[name].units)
         longest = LONGEST_BATCH if table in self._measured else SHORTEST_BATCH
-        seconds = min(max(self.seconds_left / (8 * cpus), SHORTEST_BATCH), longest)
+        stretch = min(max(cpus / CPUS_PER_STRETCH, 1), MOST_STRETCH)
+        seconds = min(max(self.seconds_left / (8 * cpus), stretch * SHORTEST_BATCH), stretch * longest)
         batch = waiting[table].take(seconds / self._pace[table])
         waiting[table].units_left -= batch.units
         waiting[table].seconds_left -= batch.seconds
