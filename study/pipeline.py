@@ -1,6 +1,6 @@
 """A whole study, one way: design, rows, report, MLflow."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,7 @@ class Outcome:
     failures: pl.DataFrame
     run_id: str | None
     tracking_error: str | None
-    usage: Usage = field(default_factory=Usage)
+    usage: Usage
 
 
 def run_study(

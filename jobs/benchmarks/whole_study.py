@@ -21,6 +21,7 @@ from study.sweep.parts import unpack
 from study.sweep.plan import Plan
 from study.sweep.points import Cell
 from study.sweep.store import stored_keys
+from study.sweep.work import compute_batch
 from study.tables import KEYS, read_table
 
 CORES = os.cpu_count() or 1
@@ -60,13 +61,6 @@ def _script_row(folder: Path) -> Row:
     return Row(work, "NumPy, scikit-learn and joblib script", ours, peer, 15)
 
 
-def _bare_batch(batch) -> bytes:
-    from study.sweep import work
-
-    fittings = work.reduce_batch(batch)
-    return work.assess_batch(batch, fittings, work.fit_batch(fittings))
-
-
 def _overhead_row(minutes: int, folder: Path) -> Row:
     design = {"models": minutes * MODELS_A_MINUTE, "methods": METHODS}
     ours, table = _run_command(design, folder)
@@ -76,7 +70,7 @@ def _overhead_row(minutes: int, folder: Path) -> Row:
     while plan.units_left:
         batches.append(plan.take(CORES))
     with temporarily(ONE_THREAD), multiprocessing.get_context("spawn").Pool(CORES) as pool:
-        parts = pool.map(_bare_batch, batches, chunksize=1)
+        parts = pool.map(compute_batch, batches, chunksize=1)
     bare = time.perf_counter() - started
     rows = pl.concat(unpack(io.BytesIO(part), "estimation") for part in parts).sort(KEYS["estimation"])
     require_agreement(rows.equals(table), work)

@@ -2,6 +2,7 @@
 
 import psutil
 
+from study.causal.model import edge_count
 from study.causal.simulation import MAX_TRIGGERS
 from study.errors import StudyError
 from study.estimation.methods import check_size, memory_bytes, parse_method
@@ -21,12 +22,17 @@ _ROW_BYTES = 1500
 _SECONDS_PER_ACTIVATION = {"counts": 3e-6, "counts-plus": 5e-5}
 
 
+def rung_estimator(edges: int) -> str:
+    """What fits the ladder's causal model: Firth's estimator, until it becomes too slow."""
+    return "firth" if edges <= 45 else "sparse"
+
+
 def unit_seconds(table: str, method: str, point: Point, counterfactual: float) -> float:
     """One method on one history, on one core. Good to a factor of about three."""
     simulation = 5e-4 + 4e-8 * point.triggers + 2e-8 * point.edges**2
     if table == "prediction":
         ranking = _SECONDS_PER_ACTIVATION.get(method, 1e-6) * point.triggers / 5 * (1 + point.nodes / 20)
-        reference = _fit_seconds("firth" if point.edges <= 45 else "sparse", point)
+        reference = _fit_seconds(rung_estimator(point.edges), point)
         return (simulation + reference + ranking) * (3 if counterfactual else 1)
     return simulation + _fit_seconds(method, point)
 
@@ -37,7 +43,7 @@ def stream_seconds(predictor: str, events: int) -> float:
 
 def _fit_seconds(method: str, point: Point) -> float:
     rows = min(point.triggers, point.edges * 2.0 ** min(point.edges, 64))
-    if method == "sparse" or method.endswith(":known"):
+    if parse_method(method).few_columns:
         return 1e-4 * point.edges + 2e-9 * rows * point.edges + 5e-7 * rows
     return rows * (1e-7 + 1e-9 * point.edges**2)
 
@@ -58,7 +64,7 @@ def driver_bytes(design: Design) -> float:
     if design.grid is None:
         return 0
     estimators, predictors = len(design.methods.estimators), len(design.methods.predictors)
-    errors = [n * (n - 1) // 2 for n in design.grid.nodes if n * (n - 1) // 2 <= ERROR_EDGES]
+    errors = [edges for edges in map(edge_count, design.grid.nodes) if edges <= ERROR_EDGES]
     error_bytes = 12 * sum(edges**2 for edges in errors) / len(design.grid.nodes)
     return design.histories * ((estimators + predictors) * _ROW_BYTES + estimators * error_bytes)
 

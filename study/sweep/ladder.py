@@ -18,10 +18,9 @@ from study.streams.events import Events, Split
 from study.streams.queries import Chunk, Queries
 from study.streams.schedules import visible_history
 from study.streams.splits import split_events
+from study.sweep.costs import rung_estimator
 
 SCHEDULE = "strict"
-DENSE_FIT_EDGES = 45
-"""Past this many edges the fitted rung uses the sparse estimator in place of Firth's."""
 _CHUNK_CANDIDATES = 1 << 21
 
 
@@ -57,7 +56,7 @@ def reference_rungs(task: RankingTask) -> dict[str, float]:
     """Chance, the oracle that knows only rates and states, and a model fitted on the training period."""
     history, model = task.stream.history, task.stream.history.model
     training = history.until(float(task.stream.events.time[task.split.validation]))
-    fit = estimate(training, "firth" if model.edges <= DENSE_FIT_EDGES else "sparse")
+    fit = estimate(training, rung_estimator(model.edges))
     exists = set(fit.status) == {"ok"}
     # Half a trigger keeps an edge that was never triggered possible.
     rate = (np.bincount(training.edge, minlength=model.edges) + 0.5) / training.horizon

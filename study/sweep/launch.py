@@ -3,6 +3,7 @@
 import io
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import polars as pl
@@ -20,6 +21,7 @@ from study.sweep.environment import inside_job
 from study.sweep.parts import unpack
 from study.sweep.plan import Plan
 from study.sweep.store import Store, check_compatible, stored_keys
+from study.sweep.tracking import is_server
 from study.sweep.usage import Usage
 from study.tables import MANIFEST, read_manifest
 
@@ -49,7 +51,7 @@ class Launch:
         if is_private(address):
             cpus = affordable_cpus(design, cpus)
         launch = cls(design, folder, read_streams(design), address, cpus)
-        check_compatible(folder, design, launch._fingerprints())
+        check_compatible(folder, design, launch._fingerprints)
         return launch
 
     def plan(self) -> Plan:
@@ -60,10 +62,10 @@ class Launch:
     def run(self, store: Store, progress: Progress) -> Usage:
         """Compute and store what is missing. With nothing missing, Ray is not started."""
         # Another run may have used the folder between the first check and the lock.
-        check_compatible(self.folder, self.design, self._fingerprints())
+        check_compatible(self.folder, self.design, self._fingerprints)
         store.merge()
         plan = self.plan()
-        store.begin(self.design, self._fingerprints(), plan.planned)
+        store.begin(self.design, self._fingerprints, plan.planned)
         if not plan.units:
             return Usage()
         progress("starting Ray", 0, plan.units)
@@ -76,6 +78,7 @@ class Launch:
         finally:
             store.merge()
 
+    @cached_property
     def _fingerprints(self) -> dict[str, str]:
         return {label: fingerprint(events) for label, events in self.streams.items()}
 
@@ -93,7 +96,7 @@ def results_folder(out: str | Path, tracking_uri: str | None) -> Path:
         raise StudyError(
             "this job's MLflow database would be lost with Ray's copy of the upload: give its absolute path"
         )
-    if tracking_uri and tracking_uri.startswith(("http", "databricks")):
+    if tracking_uri and is_server(tracking_uri):
         folder = Path(JOB_RESULTS).expanduser() / folder
     if not folder.is_absolute() or "runtime_resources" in folder.resolve().parts:
         raise StudyError(
@@ -123,11 +126,8 @@ def replay_unit(folder: Path, unit: str) -> pl.DataFrame:
         if run is None:
             raise StudyError(f"the design in {folder} has no such unit")
         part = work.evaluate_run(run, streams[run.data])
-    elif table == "prediction":
-        part = work.predict_batch(batch)
     else:
-        fittings = work.reduce_batch(batch)
-        part = work.assess_batch(batch, fittings, work.fit_batch(fittings))
+        part = work.compute_batch(batch)
     return unpack(io.BytesIO(part), table)
 
 

@@ -47,6 +47,11 @@ def explain(error: Exception) -> str:
     return re.sub(r"://\S*@", "://", f"{type(error).__name__}: {error}".splitlines()[0])
 
 
+def is_server(uri: str) -> bool:
+    """Whether the store behind `uri` keeps artifacts itself, which a bare database does not."""
+    return uri.startswith(("http", "databricks"))
+
+
 def _database_file(uri: str) -> Path | None:
     from sqlalchemy import make_url
 
@@ -60,7 +65,7 @@ def experiment_for(client: "MlflowClient", name: str, folder: Path) -> str:
         name += "+"
     if experiment:
         return experiment.experiment_id
-    served = client.tracking_uri.startswith(("http", "databricks"))
+    served = is_server(client.tracking_uri)
     home = database.parent if (database := _database_file(client.tracking_uri)) else folder
     return client.create_experiment(name, None if served else artifact_root(home), _OPENS_ON_RUNS)
 

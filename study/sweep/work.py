@@ -39,7 +39,6 @@ class Fitting:
 
     method: Method
     problems: Problems
-    edges: int
     support: Bools | None
 
 
@@ -55,7 +54,7 @@ def reduce_batch(batch: HistoryBatch) -> list[Fitting]:
         problems = {data: reduce_history(history, data) for data in {method.data for method in methods}}
         for method in methods:
             support = history.model.support if method.known_support else None
-            fittings.append(Fitting(method, problems[method.data], cell.point.edges, support))
+            fittings.append(Fitting(method, problems[method.data], support))
     return fittings
 
 
@@ -63,7 +62,8 @@ def fit_batch(fittings: list[Fitting], part: int = 0, parts: int = 1) -> list[Fi
     """Fit the `part`-th of `parts` equal shares of each unit's edges."""
     fits = []
     for fitting in fittings:
-        start, stop = fitting.edges * part // parts, fitting.edges * (part + 1) // parts
+        edges = fitting.problems.edges
+        start, stop = edges * part // parts, edges * (part + 1) // parts
         support = None if fitting.support is None else fitting.support[:, start:stop]
         fits.append(fit_edges(fitting.problems, fitting.method, range(start, stop), support))
     return fits
@@ -99,6 +99,14 @@ def predict_batch(batch: HistoryBatch) -> bytes:
             )
         _add_example(rows, cell)
     return pack(rows)
+
+
+def compute_batch(batch: HistoryBatch) -> bytes:
+    """All of a batch's stages, in this process."""
+    if batch.table == "prediction":
+        return predict_batch(batch)
+    fittings = reduce_batch(batch)
+    return assess_batch(batch, fittings, fit_batch(fittings))
 
 
 def evaluate_run(run: StreamRun, events: Events) -> bytes:

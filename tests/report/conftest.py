@@ -21,13 +21,10 @@ def store_rows(design, folder):
         store.begin(design, {}, plan.planned)
         while plan.units_left:
             batch = plan.take(1)
-            if batch.table == "estimation":
-                fittings = work.reduce_batch(batch)
-                store.add(work.assess_batch(batch, fittings, work.fit_batch(fittings)))
-            elif batch.table == "prediction":
-                store.add(work.predict_batch(batch))
-            else:
+            if batch.table == "evaluation":
                 store.add(work.evaluate_run(batch, streams[batch.data]))
+            else:
+                store.add(work.compute_batch(batch))
         store.merge()
     return folder
 

@@ -42,11 +42,8 @@ class Harness:
         parts = []
         while plan.units_left:
             batch = plan.take(1)
-            if batch.table == table == "prediction":
-                parts.append(work.predict_batch(batch))
-            elif batch.table == table:
-                fittings = work.reduce_batch(batch)
-                parts.append(work.assess_batch(batch, fittings, work.fit_batch(fittings)))
+            if batch.table == table:
+                parts.append(work.compute_batch(batch))
         return pl.concat(unpack(io.BytesIO(part), table) for part in parts).sort(KEYS[table])
 
     @staticmethod

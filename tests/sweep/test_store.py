@@ -26,17 +26,12 @@ def plan_for(design, folder):
     return Plan(load_design(design), [], lambda table: stored_keys(folder, table))
 
 
-def compute(batch):
-    fittings = work.reduce_batch(batch)
-    return work.assess_batch(batch, fittings, work.fit_batch(fittings))
-
-
 @pytest.fixture
 def folder(tmp_path):
     with locked(tmp_path) as store:
         plan = plan_for(SMALL, tmp_path)
         store.begin(load_design(SMALL), {"calls": "abc"}, plan.planned)
-        store.add(compute(plan.take(1)))
+        store.add(work.compute_batch(plan.take(1)))
         store.merge()
     return tmp_path
 
@@ -48,11 +43,11 @@ def test_a_plan_holds_exactly_the_missing_units(tmp_path, seed, harness):
     done = np.random.default_rng(seed).random(len(units)) < 0.5
     with locked(tmp_path) as store:
         for unit in np.array(units)[done]:
-            store.add(compute(unit))
+            store.add(work.compute_batch(unit))
         plan = plan_for(design, tmp_path)
         assert plan.units == (~done).sum()
         while plan.units_left:
-            store.add(compute(plan.take(1)))
+            store.add(work.compute_batch(plan.take(1)))
         store.merge()
     assert_frame_equal(
         read_table(tmp_path, "estimation"), harness.without_ray(design, "estimation"), check_exact=True
@@ -62,7 +57,7 @@ def test_a_plan_holds_exactly_the_missing_units(tmp_path, seed, harness):
 def test_a_merge_that_was_cut_short_adds_no_row_twice(folder, tmp_path_factory):
     before = read_table(folder, "estimation")
     with locked(folder) as store:
-        store.add(compute(plan_for(SMALL, tmp_path_factory.mktemp("empty")).take(1)))
+        store.add(work.compute_batch(plan_for(SMALL, tmp_path_factory.mktemp("empty")).take(1)))
         store.merge()
     assert_frame_equal(read_table(folder, "estimation"), before)
 
@@ -88,7 +83,7 @@ def test_somebody_elses_files_are_not_overwritten(tmp_path):
 def test_a_write_that_finds_no_room_damages_nothing(folder):
     before = read_table(folder, "estimation")
     with locked(folder) as store:
-        store.add(compute(plan_for({**SMALL, "models": 5}, folder).take(1)))
+        store.add(work.compute_batch(plan_for({**SMALL, "models": 5}, folder).take(1)))
         limits, handler = (
             resource.getrlimit(resource.RLIMIT_FSIZE),
             signal.signal(signal.SIGXFSZ, signal.SIG_IGN),
