@@ -5,6 +5,7 @@ unlike a standing request they vanish with the driver, so a killed run leaves no
 """
 
 import asyncio
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,7 +15,7 @@ from ray.exceptions import RayTaskError
 from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from study.sweep.remote import Estimator, run_stage
+from study.sweep.remote import Estimator, StageError, run_stage
 
 Call = tuple[ray.ObjectRef, ray.ObjectRef]
 """A stage's result and its seconds."""
@@ -88,8 +89,12 @@ class Pool:
         """Take an acquired slot back afterwards, or drop it if its worker, actor or node may be gone."""
         try:
             yield
-        except RayTaskError:
-            self._idle.put_nowait(slot)
+        except RayTaskError as error:
+            if isinstance(error.cause, StageError):
+                self._idle.put_nowait(slot)
+            else:
+                self._shun_workers()
+                remove_placement_group(slot.group)
             raise
         except BaseException:
             remove_placement_group(slot.group)
@@ -98,6 +103,14 @@ class Pool:
             self._idle.put_nowait(slot)
         finally:
             self._busy.remove(slot)
+
+    def _shun_workers(self) -> None:
+        """A worker that once failed to import a task fails it for good, and Ray would go on offering it.
+
+        Ray reuses a worker only within one runtime environment, so later slots get another.
+        """
+        variables = {**self._runtime_env.get("env_vars", {}), "STUDY_WORKERS": uuid.uuid4().hex}
+        self._runtime_env = {**self._runtime_env, "env_vars": variables}
 
     async def _admit(self, slot: Slot) -> None:
         await slot.group.ready()

@@ -130,3 +130,30 @@ def test_a_run_that_is_interrupted_and_then_killed_resumes_to_the_same_tables(
     assert resumed.returncode == 0, resumed.stderr
     assert "Computed 1,200" not in resumed.stdout
     check(tmp_path)
+
+
+BROKEN_FIRST_WORKER = """
+import os, sys
+
+class Breaker:
+    def find_spec(self, name, path, target=None):
+        if name == "study.sweep.work" and "default_worker" in sys.argv[0]:
+            if not os.path.exists(MARK):
+                open(MARK, "w").write(str(os.getpid()))
+            if open(MARK).read() == str(os.getpid()):
+                raise ImportError("this worker's files are gone")
+
+MARK = os.path.join(os.path.dirname(__file__), "broken")
+sys.meta_path.insert(0, Breaker())
+"""
+
+
+def test_a_worker_that_cannot_import_is_replaced(study_command, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(BROKEN_FIRST_WORKER)
+    design = "models = 2\n[grid]\nnodes = 3\np = 0.5\nsigma = 1\nhorizon = 200\n[methods]\nestimators = []"
+    (tmp_path / "design.toml").write_text(design)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    result = study_command("run", tmp_path / "design.toml", "--out", tmp_path / "out", "--cpus", 1)
+    assert result.returncode == 0, result.stderr
+    assert (tmp_path / "broken").exists()
+    assert len(read_table(tmp_path / "out", "prediction")) == 2
