@@ -6,6 +6,7 @@ app = marimo.App(width="medium", app_title="temporal-tradeoff explorer")
 
 with app.setup:
     import sys
+    from base64 import b64encode
     from html import escape
     from pathlib import Path
 
@@ -39,7 +40,9 @@ def heading(text):
 def picture(plot):
     with styled():
         figure = plot.draw()
-        image = mo.image(render(figure, "png"), alt=plot.title, width=int(figure.get_figwidth() * SCREEN_DPI))
+        # Given bytes, marimo serves a file that may be gone by the time the browser asks for it.
+        source = f"data:image/png;base64,{b64encode(render(figure, 'png')).decode()}"
+    image = mo.image(source, alt=plot.title, width=int(figure.get_figwidth() * SCREEN_DPI))
     return mo.vstack([image.style(background="white", width="fit-content"), note(plot.caption)])
 
 
