@@ -21,8 +21,8 @@ with app.setup:
     from study.report.style import SCREEN_DPI, render, styled
     from study.report.tables import make_tables
     from study.report.text import plain, symbol
+    from study.results.schema import GRID, HISTORY
     from study.sweep.work import describe_history
-    from study.tables import GRID, HISTORY
 
 
 @app.function

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import study
-from study.prediction.evaluation import Evaluation
 from study.prediction.plus.predictor import GROUPS
+from study.scoring.evaluation import Evaluation
 
 
 class Task(NamedTuple):

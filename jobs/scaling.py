@@ -23,9 +23,10 @@ from matplotlib.figure import Figure
 
 import study
 from study.cli.progress import progress_bar
-from study.sweep import environment, plan, tracking
+from study.results import tracking
+from study.results.local_mlflow import local_uri
+from study.sweep import environment, plan
 from study.sweep.launch import results_folder
-from study.sweep.local_mlflow import local_uri
 
 SHARES = {"tasks": "#0072B2", "actors": "#009E73", "transfer": "#E69F00", "idle": "#BBBBBB"}
 

@@ -6,17 +6,17 @@ from typing import Any
 
 import polars as pl
 
-from study.causal.simulation import History
+from study.mechanisms.causal.simulation import History
 from study.progress import Progress, silent
-from study.report.results import Results
-from study.report.summaries import summarise
+from study.results.schema import read_manifest, read_table
+from study.results.store import locked
+from study.results.summaries import summarise
+from study.results.tables import Results
+from study.results.tracker import Tracker, tracking
 from study.sweep.design import DesignSource
 from study.sweep.launch import Launch, results_folder
 from study.sweep.points import Cell
-from study.sweep.store import locked
-from study.sweep.tracker import Tracker, tracking
 from study.sweep.usage import Usage
-from study.tables import read_manifest, read_table
 
 
 @dataclass(frozen=True)

@@ -19,11 +19,10 @@ from threadpoolctl import threadpool_limits
 import study
 from jobs.benchmarks.timing import Row, best_seconds, require_agreement
 from study.arrays import Floats
-from study.causal.model import Model
-from study.causal.simulation import History
-from study.estimation.estimators import Fit, fit_edges
-from study.estimation.methods import parse_method
-from study.estimation.problems import reduce_history
+from study.mechanisms.causal.estimators import Fit, fit_edges, reduce_history
+from study.mechanisms.causal.methods import parse_method
+from study.mechanisms.causal.model import Model
+from study.mechanisms.causal.simulation import History
 
 ACCURACY = 1e-4
 """The largest difference allowed in any coefficient. Ours are good to about 1e-8."""

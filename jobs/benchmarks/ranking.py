@@ -11,12 +11,12 @@ from tgb.linkproppred.evaluate import Evaluator
 from tgm.nn import EdgeBankPredictor
 
 from jobs.benchmarks.timing import Row, best_seconds, require_agreement
-from study.prediction.evaluation import training_for
 from study.prediction.ranking import mean_reciprocal_rank
 from study.prediction.registry import make_predictor
 from study.progress import silent
+from study.scoring.evaluation import training_for
 from study.streams.negatives import Sampler, chunks
-from study.streams.reading import read_events
+from study.streams.reading.events import read_events
 from study.streams.splits import split_events
 
 BATCH = 200

@@ -15,14 +15,14 @@ import polars as pl
 import tomli_w
 
 from jobs.benchmarks.timing import Row, require_agreement
+from study.results.parts import unpack
+from study.results.schema import KEYS, read_table
+from study.results.store import stored_keys
 from study.sweep.design import load_design
 from study.sweep.environment import ONE_THREAD, temporarily
-from study.sweep.parts import unpack
 from study.sweep.plan import Plan
 from study.sweep.points import Cell
-from study.sweep.store import stored_keys
 from study.sweep.work import compute_batch
-from study.tables import KEYS, read_table
 
 CORES = os.cpu_count() or 1
 METHODS = {"estimators": ["mle"], "predictors": []}

@@ -11,7 +11,7 @@ import typer
 from study.cli.progress import progress_bar
 
 if TYPE_CHECKING:
-    from study.prediction.evaluation import Evaluation
+    from study.scoring.evaluation import Evaluation
 
 commands = typer.Typer()
 
@@ -64,10 +64,10 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Fit link predictors on a stream and rank its last 15% of events."""
-    from study.prediction import evaluation
     from study.prediction.registry import make_predictor
-    from study.streams.benchmarks import load_stream
+    from study.scoring import evaluation
     from study.streams.negatives import check_negatives
+    from study.streams.reading.benchmarks import load_stream
     from study.streams.schedules import check_schedule
 
     names, results = predictors or ["counts"], []

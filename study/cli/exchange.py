@@ -29,9 +29,9 @@ def generate(
     format: Annotated[str, typer.Option(metavar="csv|parquet", help="The tables' file format.")] = "csv",
 ) -> None:
     """Export a generated graph, with its truth kept apart."""
-    from study.causal.model import sample_model
-    from study.causal.simulation import simulate
-    from study.sweep.exchange.export import export_graph
+    from study.mechanisms.causal.model import sample_model
+    from study.mechanisms.causal.simulation import simulate
+    from study.mechanisms.exchange.export import export_graph
     from study.sweep.points import derive_seed
 
     model = sample_model(nodes, objects, p, sigma, rate, noise, seed, parents=parents)
@@ -54,7 +54,7 @@ def score(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Score predictions made elsewhere against the true optimum."""
-    from study.sweep.exchange.scoring import score_influence, score_predictions
+    from study.mechanisms.exchange.scoring import score_influence, score_predictions
 
     if predictions is None and influence is None:
         raise StudyError("nothing to score: name a predictions file, or give --influence")

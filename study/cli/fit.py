@@ -8,7 +8,7 @@ import typer
 from study.cli.progress import progress_bar
 
 if TYPE_CHECKING:
-    from study.estimation.influence import HeldOut, Influence
+    from study.influence.fitting import HeldOut, Influence
 
 commands = typer.Typer()
 
@@ -45,8 +45,8 @@ def fit(
     ] = True,
 ) -> None:
     """Estimate which edges influence which, from intervals or contacts."""
-    from study.estimation.influence import fit_influence
-    from study.estimation.influence_files import CAVEAT, FILES, check_folder, write_influence
+    from study.influence.files import CAVEAT, FILES, check_folder, write_influence
+    from study.influence.fitting import fit_influence
     from study.report.influence import render_influence
 
     out = out or Path(f"{file.stem}-influence")

@@ -31,8 +31,8 @@ def train(
     ] = False,
 ) -> None:
     """Fit a predictor as `study evaluate` does, and save it with all the events."""
-    from study.prediction.serving import check_built_in, check_target, fit_predictor
-    from study.streams.benchmarks import load_stream
+    from study.serving import check_built_in, check_target, fit_predictor
+    from study.streams.reading.benchmarks import load_stream
 
     check_built_in(predictor)
     check_target(save, replace)
@@ -53,7 +53,7 @@ def update(
     columns: Columns = None,
 ) -> None:
     """Add later events to a saved predictor, without refitting it."""
-    from study.prediction.serving import update_saved
+    from study.serving import update_saved
 
     events = update_saved(file, new_events, columns=columns).events
     print(f"Read {events.reading}")
@@ -73,7 +73,7 @@ def top(
     """List a source's likeliest destinations, with each feature's contribution."""
     import polars as pl
 
-    from study.prediction.serving import load_predictor
+    from study.serving import load_predictor
 
     table = load_predictor(file).top(source, k, time)
     if as_json:

@@ -100,7 +100,7 @@ def fetch(
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")],
 ) -> None:
     """Download a study's tables, figures and report from MLflow."""
-    from study.sweep.tracking import fetch_study
+    from study.results.tracking import fetch_study
 
     fetch_study(name, tracking_uri, out)
     print(f"Report: {out / 'report.html'}")

@@ -8,11 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from study.arrays import Bools, Codes, Floats, Ints
-from study.causal.simulation import History
 from study.compiled import compiled
 from study.estimation.algebra import States
 from study.estimation.likelihood import Rows
-from study.estimation.methods import SNAPSHOT_BYTES, TABLED_EDGES
+
+TABLED_EDGES = 12
+"""Up to here a history reduces to counts for each of the 2**edges states."""
+SNAPSHOT_BYTES = 64_000_000
+"""How much of the edges' packed designs is held at once."""
 
 Packed = NDArray[np.uint32]
 """Graph states with shape (words, rows): edge j is bit j % 32 of word j // 32."""
@@ -110,21 +113,18 @@ class FlipLog(Problems):
             yield Design(packed, (flipped == edge).astype(np.float64), dwell, signs(packed, edge))
 
 
-def reduce_history(history: History, data: str = "triggers") -> Problems:
-    """The problems posed by a history's "triggers", or by its "intervals" alone."""
-    edges, triggers = history.model.edges, len(history)
-    if data == "triggers":
-        if edges <= TABLED_EDGES:
-            return TriggerTable(edges, triggers, _count_triggers(history.edge, history.outcome, edges))
-        log = _log(history.edge, history.outcome)
-        return TriggerLog(edges, triggers, log, np.bincount(history.edge, minlength=edges))
+def reduce_triggers(edge: Codes, outcome: Bools, edges: int) -> Problems:
+    """The problems posed by every trigger's edge and new state, in time order."""
+    if edges <= TABLED_EDGES:
+        return TriggerTable(edges, len(edge), _count_triggers(edge, outcome, edges))
+    return TriggerLog(edges, len(edge), _log(edge, outcome), np.bincount(edge, minlength=edges))
 
-    flipped = np.flatnonzero(history.flipped)
-    edge = history.edge[flipped]
-    dwell = np.diff(history.time[flipped], prepend=0.0, append=history.horizon)
+
+def reduce_flips(edge: Codes, outcome: Bools, dwell: Floats, edges: int, triggers: int) -> Problems:
+    """The problems posed by the changes of state alone. `dwell` is the time before each and after the last."""
     if edges <= TABLED_EDGES:
         return FlipTable(edges, triggers, *_count_flips(edge, dwell, edges))
-    return FlipLog(edges, triggers, _log(edge, history.outcome[flipped]), dwell)
+    return FlipLog(edges, triggers, _log(edge, outcome), dwell)
 
 
 def signs(packed: Packed, edge: int) -> Floats:

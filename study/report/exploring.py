@@ -10,12 +10,12 @@ from matplotlib.axes import Axes
 
 from study.arrays import Bools, Floats
 from study.report.marks import cloud, curves, quartiles, thinned
-from study.report.results import Results
 from study.report.scales import Scale, frame
 from study.report.style import canvas, distinct_looks, graded_looks
-from study.report.summaries import MRR_GAP, NO_ESTIMATE, across_models, summarise
 from study.report.text import plain, symbol
-from study.tables import GRID, HISTORY, KEYS
+from study.results.schema import GRID, HISTORY, KEYS
+from study.results.summaries import MRR_GAP, NO_ESTIMATE, across_models, summarise
+from study.results.tables import Results
 
 _MOST_COLOURS = 12
 

@@ -16,10 +16,10 @@ from study.report.figures import FIGURES
 from study.report.findings import find
 from study.report.findings.caveats import caveats
 from study.report.formats import as_latex, as_markdown
-from study.report.results import Results
 from study.report.style import DPI, SCREEN_DPI, render, styled
 from study.report.tables import make_tables
 from study.report.text import counted, listed, symbol
+from study.results.tables import Results
 
 _LISTED_FAILURES = 20
 

@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 
 from study.arrays import Floats
-from study.report.results import MODEL, Results, measured_once
-from study.report.summaries import MRR_GAP, across_models, per_model
 from study.report.tradeoff import FEWEST_MODELS
-from study.tables import GRID, HISTORY
+from study.results.schema import GRID, HISTORY
+from study.results.summaries import MRR_GAP, across_models, per_model
+from study.results.tables import MODEL, Results, measured_once
 
 CHANCE, STATE, FITTED, ORACLE = "chance", "state-only oracle", "fitted causal model", "true oracle"
 ENTROPY_SHARE, PREDICTOR_SHARE, EVERY_PREDICTOR = "entropy", "predictor", "all predictors"

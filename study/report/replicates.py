@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from study.report.results import Results, measured_once
-from study.report.summaries import NO_ESTIMATE
 from study.report.tradeoff import ratio_error
-from study.tables import GRID, KEYS, read_table
+from study.results.schema import GRID, KEYS, read_table
+from study.results.summaries import NO_ESTIMATE
+from study.results.tables import Results, measured_once
 
 FEWEST_REPLICATES = 5
 """Fewer are tabulated, but are too noisy for a figure or a finding."""

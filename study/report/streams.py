@@ -4,8 +4,8 @@ import json
 
 import polars as pl
 
-from study.report.results import Results, measured_once
-from study.report.summaries import evaluation_summary
+from study.results.summaries import evaluation_summary
+from study.results.tables import Results, measured_once
 
 ANALYSES = ("backoff", "features", "depth", "alpha")
 CONDITIONS = ["data", "negatives", "schedule"]

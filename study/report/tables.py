@@ -8,11 +8,11 @@ import polars as pl
 
 from study.report import ranking, streams
 from study.report.replicates import replicate_study
-from study.report.results import SIZE, Results
-from study.report.summaries import DISCOVERY, across_models, estimation_summary, prediction_summary
 from study.report.text import THETA, number, plain, pooled, symbol, with_error
 from study.report.tradeoff import FEWEST_MODELS, attainment, correlations
-from study.tables import GRID
+from study.results.schema import GRID
+from study.results.summaries import DISCOVERY, across_models, estimation_summary, prediction_summary
+from study.results.tables import SIZE, Results
 
 MOST_ROWS = 500
 """Nobody reads a longer table. The CSV has every row."""

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from study.report.results import MODEL, SIZE, Results, measured_once
-from study.report.summaries import NO_ESTIMATE, per_model
+from study.results.summaries import NO_ESTIMATE, per_model
+from study.results.tables import MODEL, SIZE, Results, measured_once
 
 FEWEST_MODELS = 5
 """Fewer models than this get no correlation and no split of their variance."""

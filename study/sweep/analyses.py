@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from study.errors import StudyError
-from study.streams.benchmarks import load_stream
 from study.streams.events import Events
 from study.streams.negatives import default_negatives
+from study.streams.reading.benchmarks import load_stream
 from study.streams.splits import split_events
 from study.sweep.batches import StreamRun
 from study.sweep.costs import stream_seconds

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from study.arrays import Ints
+from study.results.schema import EVALUATION_KEYS, KEYS
 from study.sweep.costs import unit_seconds
 from study.sweep.points import Cell, Point
-from study.tables import EVALUATION_KEYS, KEYS
 
 
 @dataclass(frozen=True)

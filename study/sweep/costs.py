@@ -2,10 +2,10 @@
 
 import psutil
 
-from study.causal.model import edge_count
-from study.causal.simulation import MAX_TRIGGERS
 from study.errors import StudyError
-from study.estimation.methods import check_size, memory_bytes, parse_method
+from study.mechanisms.causal.methods import check_size, memory_bytes, parse_method
+from study.mechanisms.causal.model import edge_count
+from study.mechanisms.causal.simulation import MAX_TRIGGERS
 from study.sweep.design import Design
 from study.sweep.points import Point
 

@@ -17,9 +17,9 @@ from pydantic import (
     model_validator,
 )
 
-from study.causal.model import MAX_NODES, MAX_OBJECTS, MAX_SIGMA, probability_for_parents
 from study.errors import StudyError
-from study.estimation.methods import parse_method
+from study.mechanisms.causal.methods import parse_method
+from study.mechanisms.causal.model import MAX_NODES, MAX_OBJECTS, MAX_SIGMA, probability_for_parents
 from study.prediction.registry import check_name
 from study.streams.negatives import check_negatives
 from study.streams.schedules import check_schedule

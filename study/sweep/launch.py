@@ -11,6 +11,10 @@ import polars as pl
 from study.errors import StudyError
 from study.prediction.registry import make_predictor
 from study.progress import Progress
+from study.results.parts import unpack
+from study.results.schema import MANIFEST, read_manifest
+from study.results.store import Store, check_compatible, stored_keys
+from study.results.tracking import is_server
 from study.streams.events import Events
 from study.sweep.analyses import fingerprint, read_streams, stream_runs
 from study.sweep.batches import HistoryBatch
@@ -18,12 +22,8 @@ from study.sweep.cluster import connect, is_private
 from study.sweep.costs import affordable_cpus, check_feasible
 from study.sweep.design import Design, DesignSource, load_design
 from study.sweep.environment import inside_job
-from study.sweep.parts import unpack
 from study.sweep.plan import Plan
-from study.sweep.store import Store, check_compatible, stored_keys
-from study.sweep.tracking import is_server
 from study.sweep.usage import Usage
-from study.tables import MANIFEST, read_manifest
 
 JOB_RESULTS = "~/study-results"
 

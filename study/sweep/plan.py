@@ -8,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from study.results.schema import GRID, KEYS
 from study.sweep.batches import Batch, HistoryBatch, Span, StreamRun
 from study.sweep.design import Design
 from study.sweep.points import Point
-from study.tables import GRID, KEYS
 
 SHORTEST_BATCH, LONGEST_BATCH = 0.25, 3.0
 """Seconds. Shorter batches spend their time in Ray; longer ones lose more to a fault."""

@@ -6,7 +6,7 @@ No seed depends on the order of work or on the worker, so results are the same o
 import hashlib
 from typing import Any, NamedTuple
 
-from study.causal.model import Model, edge_count, sample_model
+from study.mechanisms.causal.model import Model, edge_count, sample_model
 
 
 def derive_seed(*identity: object) -> int:

@@ -14,14 +14,14 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from study.progress import Progress
+from study.results.parts import pack
+from study.results.store import Store
 from study.streams.events import Events
 from study.sweep import work
 from study.sweep.batches import Batch, HistoryBatch, StreamRun
-from study.sweep.parts import pack
 from study.sweep.plan import LONGEST_BATCH, SHORTEST_BATCH, SPREAD_EDGES, Plan
 from study.sweep.pool import Call, Pool, Slot
 from study.sweep.remote import StageError
-from study.sweep.store import Store
 from study.sweep.usage import Usage
 
 ATTEMPTS = 3

@@ -9,23 +9,23 @@ import numpy as np
 import polars as pl
 
 from study.arrays import Bools
-from study.causal.model import Model
-from study.causal.oracles import activations
-from study.causal.simulation import History, simulate
 from study.errors import StudyError
-from study.estimation.assessment import assess
-from study.estimation.estimators import Fit, fit_edges
-from study.estimation.methods import Method, parse_method
-from study.estimation.problems import Problems, reduce_history
+from study.estimation.problems import Problems
+from study.mechanisms import ladder
+from study.mechanisms.causal.assessment import assess
+from study.mechanisms.causal.estimators import Fit, fit_edges, reduce_history
+from study.mechanisms.causal.methods import Method, parse_method
+from study.mechanisms.causal.model import Model
+from study.mechanisms.causal.oracles import activations
+from study.mechanisms.causal.simulation import History, simulate
 from study.prediction.counts.coverage import coverage
-from study.prediction.evaluation import evaluate_once
 from study.prediction.registry import make_predictor
+from study.results.parts import pack
+from study.scoring.evaluation import evaluate_once
 from study.streams.events import Events
 from study.streams.splits import split_events
-from study.sweep import ladder
 from study.sweep.batches import HistoryBatch, StreamRun
 from study.sweep.costs import ERROR_EDGES
-from study.sweep.parts import pack
 from study.sweep.points import Cell
 
 _EXAMPLE_EDGES = 435

@@ -11,8 +11,8 @@ import study
 from study.prediction.baselines import memory
 from study.prediction.baselines.heuristic import RULES
 from study.prediction.baselines.poptrack import DECAYS
-from study.prediction.evaluation import evaluate_once
 from study.prediction.registry import make_predictor
+from study.scoring.evaluation import evaluate_once
 from study.streams.events import Events
 from study.streams.negatives import chunks
 from study.streams.splits import split_events

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import study
-from study.prediction.evaluation import evaluate_once
 from study.prediction.plugins import adapt
+from study.scoring.evaluation import evaluate_once
 from study.streams.events import Events, Split
 from study.streams.negatives import chunks
 from study.streams.splits import split_events

@@ -9,7 +9,6 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp
 
 import study
-from study.prediction.evaluation import training_for
 from study.prediction.plus import sampling
 from study.prediction.plus.features import DETAILS, FEATURES, SCREENED, SCREENING
 from study.prediction.plus.listwise import Sample, fit_linear
@@ -18,6 +17,7 @@ from study.prediction.plus.network import backpropagate
 from study.prediction.plus.predictor import CountsPlus
 from study.prediction.ranking import mean_reciprocal_rank
 from study.progress import silent
+from study.scoring.evaluation import training_for
 from study.streams.events import Events
 from study.streams.negatives import Sampler
 from study.streams.queries import Queries

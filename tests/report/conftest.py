@@ -5,11 +5,11 @@ import polars as pl
 import pytest
 
 from study.report.page import write_report
+from study.results.store import locked, stored_keys
 from study.sweep import work
 from study.sweep.analyses import read_streams, stream_runs
 from study.sweep.design import load_design
 from study.sweep.plan import Plan
-from study.sweep.store import locked, stored_keys
 
 
 def store_rows(design, folder):

@@ -12,10 +12,10 @@ import study
 from study.cli.servers import commands
 from study.report import exploring
 from study.report.figures.example import history_plot, timeline
-from study.report.results import Results
 from study.report.style import styled
+from study.results.schema import HISTORY
+from study.results.tables import Results
 from study.sweep.work import describe_history
-from study.tables import HISTORY
 
 needs_marimo = pytest.mark.skipif(not importlib.util.find_spec("marimo"), reason="marimo is not installed")
 

@@ -14,11 +14,11 @@ from study.report.findings.caveats import caveats
 from study.report.formats import as_latex, as_markdown
 from study.report.marks import MOST_POINTS
 from study.report.page import write_report
-from study.report.results import Results
 from study.report.scales import Scale
 from study.report.style import styled
 from study.report.tables import make_tables
 from study.report.text import number, with_error
+from study.results.tables import Results
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 

@@ -10,10 +10,10 @@ from scipy.stats import sem, spearmanr
 from study.report import ranking, streams
 from study.report.findings import find
 from study.report.replicates import replicate_study
-from study.report.results import Results
-from study.report.summaries import across_models, summarise
 from study.report.tradeoff import attainment, correlations
-from study.tables import GRID, KEYS, read_table
+from study.results.schema import GRID, KEYS, read_table
+from study.results.summaries import across_models, summarise
+from study.results.tables import Results
 
 
 @pytest.fixture(scope="module")

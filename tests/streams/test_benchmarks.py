@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 from study import StudyError, load_benchmark, read_events
-from study.streams.benchmarks import TGB, TGB_SEQ, load_stream
-from study.streams.reading import append_events
+from study.streams.reading.benchmarks import TGB, TGB_SEQ, load_stream
+from study.streams.reading.events import append_events
 
 SHIFTED = ("wiki", "uci", "enron", "subreddit", "lastfm")
 

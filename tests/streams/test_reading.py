@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 
 from study import StudyError, read_events
-from study.streams import table, text
-from study.streams.reading import append_events, parse_time
+from study.streams.reading import table, text
+from study.streams.reading.events import append_events, parse_time
 
 T = 1_600_000_000
 ROWS = [

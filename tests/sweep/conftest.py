@@ -12,14 +12,14 @@ import psutil
 import pytest
 from polars.testing import assert_frame_equal
 
+from study.results.local_mlflow import local_uri
+from study.results.parts import unpack
+from study.results.schema import KEYS, read_table
+from study.results.store import stored_keys
+from study.results.tracking import open_client
 from study.sweep import environment, work
 from study.sweep.design import load_design
-from study.sweep.local_mlflow import local_uri
-from study.sweep.parts import unpack
 from study.sweep.plan import Plan
-from study.sweep.store import stored_keys
-from study.sweep.tracking import open_client
-from study.tables import KEYS, read_table
 
 LONG = """
 name = "long"

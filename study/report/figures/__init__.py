@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from study.report.figures import example, paper, predictors, streams, sweeps
 from study.report.figures.plot import Plot
-from study.report.results import Results
+from study.results.tables import Results
 
 FIGURES: dict[str, list[Callable[[Results], Plot | None]]] = {
     "The tradeoff": [

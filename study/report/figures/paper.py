@@ -6,12 +6,12 @@ from matplotlib.figure import Figure
 
 from study.report.figures.plot import Plot
 from study.report.marks import CROSS, cloud, guide, sigma_looks, thinned
-from study.report.results import SIZE, Results
 from study.report.scales import Scale, frame
 from study.report.style import BLUE, GREY, VERMILION, Look, canvas
-from study.report.summaries import NO_ESTIMATE
 from study.report.text import DASH, MINUS, THETA, counted, pooled
-from study.tables import HISTORY
+from study.results.schema import HISTORY
+from study.results.summaries import NO_ESTIMATE
+from study.results.tables import SIZE, Results
 
 BOUND = f"Cramér{DASH}Rao bound"
 ERROR = f"Squared error of {THETA}"

@@ -24,12 +24,12 @@ from study.report.marks import (
     sigma_looks,
     thinned,
 )
-from study.report.results import Results
 from study.report.scales import Scale, frame
 from study.report.style import BLUE, INK, Look, canvas, distinct_looks
-from study.report.summaries import across_models
 from study.report.text import counted, number, pooled
-from study.tables import HISTORY
+from study.results.schema import HISTORY
+from study.results.summaries import across_models
+from study.results.tables import Results
 
 _KL = "KL (nats per query)"
 _SCORES = ("mrr", "MRR", mean("mrr")), ("kl", _KL, quartiles("kl"))

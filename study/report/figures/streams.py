@@ -8,10 +8,10 @@ from matplotlib.figure import Figure
 from study.report import streams
 from study.report.figures.plot import Plot
 from study.report.marks import Estimate, curves, dots, dots_height, level, plus_minus, ring
-from study.report.results import Results
 from study.report.scales import Scale
 from study.report.style import canvas, distinct_looks
 from study.report.text import ALPHA, counted
+from study.results.tables import Results
 
 _MRR = "Test MRR (%)"
 _OVER_QUERIES, _OVER_RUNS = (plus_minus("mrr_mean", error, 100) for error in ("mrr_se", "mrr_sd"))

@@ -12,11 +12,11 @@ from study.report.figures.paper import BOUND, ERROR
 from study.report.figures.plot import Plot
 from study.report.marks import curve, curves, dodge, level, mean, plus_minus, quartiles, thinned
 from study.report.replicates import FEWEST_REPLICATES, replicate_study
-from study.report.results import SIZE, Results
 from study.report.scales import Scale, frame
 from study.report.style import GREY, INK, Look, canvas, distinct_looks, set_title
-from study.report.summaries import DISCOVERY, NO_ESTIMATE, across_models, with_counts
 from study.report.text import SIGMA, THETA, counted, number, plain, pooled, setting, span
+from study.results.summaries import DISCOVERY, NO_ESTIMATE, across_models, with_counts
+from study.results.tables import SIZE, Results
 
 _MOST_CELLS = 8
 """Along either side of a heat map, beyond which its cells are too small to hold their numbers."""

@@ -2,7 +2,7 @@
 
 from study.report.findings import estimation, prediction, streams
 from study.report.findings.finding import Finding
-from study.report.results import Results
+from study.results.tables import Results
 
 
 def find(results: Results) -> list[Finding]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import polars as pl
 
 from study.report.findings.finding import Finding
-from study.report.results import Results
 from study.report.text import counted
+from study.results.tables import Results
 
 
 def caveats(results: Results) -> Iterator[Finding]:

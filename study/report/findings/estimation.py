@@ -6,10 +6,10 @@ import polars as pl
 
 from study.report.findings.finding import Finding, beyond_chance, mean_in, median
 from study.report.replicates import FEWEST_REPLICATES, replicate_study
-from study.report.results import SIZE, Results
-from study.report.summaries import NO_ESTIMATE, across_models
 from study.report.text import SIGMA, THETA, counted, listed, number, pooled, setting, span, with_error
 from study.report.tradeoff import FEWEST_MODELS, attainment, correlations
+from study.results.summaries import NO_ESTIMATE, across_models
+from study.results.tables import SIZE, Results
 
 STRONG = 0.5
 """Below this size, a rank correlation is called weak."""

@@ -6,10 +6,10 @@ import polars as pl
 
 from study.report import ranking
 from study.report.findings.finding import Finding, beyond_chance, mean_in
-from study.report.results import SIZE, Results
-from study.report.summaries import per_model
 from study.report.text import counted, listed, number, span
 from study.report.tradeoff import FEWEST_MODELS, rank_correlation
+from study.results.summaries import per_model
+from study.results.tables import SIZE, Results
 
 
 def gap_to_oracle(results: Results) -> Iterator[Finding]:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from study.report.findings.finding import Finding
-from study.report.results import Results
 from study.report.streams import CONDITIONS, analyses, scores
 from study.report.text import counted, listed, setting, with_error
+from study.results.tables import Results
 
 _MAIN_STREAMS = 5
 

@@ -1,0 +1,1 @@
+"""`study fit`: what starts and ends observed contacts."""

@@ -1,0 +1,1 @@
+"""Generators whose truth is known, each with its oracles and estimators."""

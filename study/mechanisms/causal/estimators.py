@@ -1,0 +1,110 @@
+"""Estimates of a whole causal model, edge by edge."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from study.arrays import Bools, Floats, Ints
+from study.estimation.edges import fit_firth, fit_flips, fit_mle, fit_ridge
+from study.estimation.problems import Problems, reduce_flips, reduce_triggers
+from study.estimation.sparse import fit_sparse
+from study.mechanisms.causal.methods import Method, check_size, parse_method
+from study.mechanisms.causal.simulation import History
+
+_FITTERS = {
+    "mle": fit_mle,
+    "firth": fit_firth,
+    "ridge": fit_ridge,
+    "intervals": fit_flips,
+    "sparse": fit_firth,
+}
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Estimates for some child edges, one in each column.
+
+    Attributes:
+        theta: `theta[parent, child]`. NaN where the estimate does not exist.
+        standard_error: of each entry. Zero for one that was held at zero rather than estimated.
+        estimated: which entries the method had to estimate; for `sparse`, the parents that it chose.
+        strength: the evidence for each link: |z|, or from `sparse` a measure that covers the links left out.
+        status: for each child, "ok", "separated", "singular" or "unconverged".
+        separated: for each child, whether the unpenalised likelihood is separated, whatever the method.
+        rate, rate_error: each child's trigger rate and its standard error. NaN except from `intervals`.
+    """
+
+    theta: Floats
+    standard_error: Floats
+    estimated: Bools
+    strength: Floats
+    status: list[str]
+    separated: Bools
+    rate: Floats
+    rate_error: Floats
+
+    @classmethod
+    def join(cls, parts: Sequence["Fit"]) -> "Fit":
+        """One fit from those of consecutive ranges of edges."""
+        if len(parts) == 1:
+            return parts[0]
+        names = [field.name for field in fields(cls) if field.name != "status"]
+        arrays = {name: np.concatenate([getattr(part, name) for part in parts], axis=-1) for name in names}
+        return cls(status=[status for part in parts for status in part.status], **arrays)
+
+
+def reduce_history(history: History, data: str = "triggers") -> Problems:
+    """The problems posed by a history's "triggers", or by its "intervals" alone."""
+    edges = history.model.edges
+    if data == "triggers":
+        return reduce_triggers(history.edge, history.outcome, edges)
+    flipped = np.flatnonzero(history.flipped)
+    dwell = np.diff(history.time[flipped], prepend=0.0, append=history.horizon)
+    return reduce_flips(history.edge[flipped], history.outcome[flipped], dwell, edges, len(history))
+
+
+def candidate_parents(method: Method, edges: int, edge: int, support: Bools | None) -> Ints:
+    """The columns of `edge`'s regression. `support` marks its true parents, if they are known."""
+    columns = np.arange(edges) if support is None else np.flatnonzero(support)
+    # Flips cannot tell an edge's pull on itself from its trigger rate.
+    return columns[columns != edge] if method.data == "intervals" else columns
+
+
+def fit_edges(problems: Problems, method: Method, edges: range, support: Bools | None = None) -> Fit:
+    """Fit the child `edges`. If the method knows the support, `support` holds its columns for them.
+
+    Each edge is fitted alone, so the result does not depend on how the edges are shared out.
+    """
+    # A child's entries lie together in memory.
+    shape = (len(edges), problems.edges)
+    theta, variance, strength = np.zeros(shape), np.zeros(shape), np.zeros(shape)
+    estimated = np.zeros(shape, np.bool_)
+    fits, selecting = [], method.estimator == "sparse" and support is None
+    for index, (edge, design) in enumerate(zip(edges, problems.designs(edges), strict=True)):
+        if selecting:
+            columns, fit, strength[index] = fit_sparse(design, edge, problems.edges)
+        else:
+            known = None if support is None else support[:, index]
+            columns = candidate_parents(method, problems.edges, edge, known)
+            fit = _FITTERS[method.estimator](design.rows(columns))
+        theta[index][columns], variance[index][columns] = fit.theta, fit.variance
+        estimated[index][columns] = True
+        fits.append((fit.status, fit.separated, fit.rate, fit.rate_error))
+    error = np.sqrt(variance, out=variance)
+    if not selecting:
+        np.divide(np.abs(theta), error, out=strength, where=estimated)
+    status, *per_child = zip(*fits, strict=True) if fits else ((),) * 4
+    return Fit(theta.T, error.T, estimated.T, strength.T, list(status), *map(np.array, per_child))
+
+
+def estimate(history: History, method: str = "mle") -> Fit:
+    """Estimate theta from a history.
+
+    `method` is "mle" (Rahman, Eq. 16), "firth", "ridge", "sparse" or "intervals", which sees no triggers.
+    With the suffix ":known", each edge is fitted on its true parents only.
+    """
+    parsed, model = parse_method(method), history.model
+    check_size(parsed, model.edges, len(history))
+    support = model.support if parsed.known_support else None
+    return fit_edges(reduce_history(history, parsed.data), parsed, range(model.edges), support)

@@ -1,0 +1,1 @@
+"""A study's rows: their schema, their folder, their summaries and their view in MLflow."""

@@ -1,0 +1,1 @@
+"""Ranking queries, and what is made of the ranks: losses, errors, comparisons and diagnosis."""

@@ -1,0 +1,153 @@
+"""Event streams from users' files and data frames."""
+
+from dataclasses import replace
+from datetime import date
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from study.arrays import Bools, Codes
+from study.compiled import compiled
+from study.errors import StudyError
+from study.streams.events import Events
+from study.streams.reading.columns import ColumnSpec, event_columns, has_two_id_spaces
+from study.streams.reading.ids import find_codes, renumber
+from study.streams.reading.rows import read_rows
+from study.streams.reading.table import open_table
+from study.streams.reading.times import TimeColumn, join_times
+
+
+def read_events(source: Any, *, columns: ColumnSpec | None = None, bipartite: bool | None = None) -> Events:
+    """Read events from a text or Parquet file, or from a Polars or pandas frame.
+
+    Rows are sorted by time, ties keeping their order, and nodes are numbered by first appearance, source
+    before destination. `Events.reading` says how the source was understood.
+
+    Args:
+        source: a path or a frame. An `Events` is returned as it is.
+        columns: "SRC,DST,TIME" or a sequence of three, as names or 1-based positions. The time may carry a
+            date format, as in "sent:%d/%m/%Y". Without it the columns must be evident from the data.
+        bipartite: whether equal source and destination ids are different nodes. By default they are only
+            where the file says so: KONECT's `% bip`, or a header of users and items.
+
+    Raises:
+        StudyError: for a bad row, with its line, or where the reading is ambiguous, with the option to pass.
+    """
+    if isinstance(source, Events):
+        return source
+    table = open_table(source)
+    chosen = event_columns(table, columns)
+    if bipartite is None:
+        bipartite = has_two_id_spaces(table, chosen[0].place, chosen[1].place)
+    rows = read_rows(table, chosen)
+    time = rows.times.pop()
+    in_order = bool((time[1:] >= time[:-1]).all())
+    if not in_order:
+        order = np.argsort(time, kind="stable")
+        time = time[order]
+        rows.first = rows.first[order]
+        rows.second = rows.second[order]
+    events = number_nodes(rows.first, rows.second, time, rows.ids, bipartite)
+    src, dst, when = (table.label(column.place) for column in chosen)
+    spaces = "two id spaces" if bipartite else "one id space"
+    reading = (
+        f"{table.name} ({table.form}): {len(events):,} events, {events.nodes:,} nodes; source {src},"
+        f" destination {dst}, time {when} ({rows.readings[0]}); {spaces}"
+        + ("" if in_order else "; sorted by time")
+    )
+    return replace(events, dated=rows.dated[0], reading=reading)
+
+
+def number_nodes(src: Codes, dst: Codes, time: np.ndarray, ids: pl.Series, bipartite: bool) -> Events:
+    """Events from keys into `ids`, already in time order. The key arrays are overwritten with the codes."""
+    if bipartite:
+        dst += len(ids)
+    order = renumber(src, dst, len(ids) * (2 if bipartite else 1))
+    pool = _distinct(dst, len(order))
+    return Events(src, dst, time, ids.gather(order % len(ids)), pool, bipartite)
+
+
+@compiled
+def _occurs(codes: Codes, nodes: int) -> Bools:
+    seen = np.zeros(nodes, np.bool_)
+    for code in codes:
+        seen[code] = True
+    return seen
+
+
+def _distinct(codes: Codes, nodes: int) -> Codes:
+    return np.flatnonzero(_occurs(codes, nodes)).astype(np.int32)
+
+
+def append_events(events: Events, source: Any, *, columns: ColumnSpec | None = None) -> Events:
+    """`events` followed by a further batch in the user's own ids.
+
+    Existing codes are kept, and new ids take the next ones. A benchmark's split and negatives are dropped.
+
+    Raises:
+        StudyError: if the batch begins before the last event, or has dates where `events` has numbers or
+            the reverse.
+    """
+    batch = read_events(source, columns=columns, bipartite=events.bipartite)
+    if batch.bipartite != events.bipartite:
+        batch = read_events(batch.to_frame(), bipartite=events.bipartite)
+    _require_same_kind(events, batch.dated, "the new events have")
+    time = join_times([events.time, batch.time], "the extended stream")
+    if batch.time[0] < events.time[-1]:
+        first, last = (_shown(value, events.dated) for value in (batch.time[0], events.time[-1]))
+        raise StudyError(
+            f"the new events begin at {first}, before the last known one at {last}: pass later events"
+        )
+    known, ids = events.ids, batch.ids
+    if known.dtype != ids.dtype:
+        common = pl.Int64 if known.dtype.is_integer() and ids.dtype.is_integer() else pl.String
+        known, ids = known.cast(common), ids.cast(common)
+    if events.bipartite:
+        codes = np.empty(batch.nodes, np.int32)
+        was_destination, is_destination = _occurs(events.pool, events.nodes), _occurs(batch.pool, batch.nodes)
+        for side in (False, True):
+            old, new = np.flatnonzero(was_destination == side), np.flatnonzero(is_destination == side)
+            codes[new] = np.append(old, -1)[find_codes(known.gather(old), ids.gather(new))]
+    else:
+        codes = find_codes(known, ids).copy()
+    fresh = np.flatnonzero(codes < 0)
+    codes[fresh] = events.nodes + np.arange(len(fresh))
+    return Events(
+        np.concatenate([events.src, codes[batch.src]]),
+        np.concatenate([events.dst, codes[batch.dst]]),
+        time,
+        pl.concat([known, ids.gather(fresh)]),
+        _distinct(np.concatenate([events.pool, codes[batch.pool]]), events.nodes + len(fresh)),
+        events.bipartite,
+        events.dated,
+        batch.reading,
+    )
+
+
+def parse_time(events: Events, value: float | date | np.datetime64 | str) -> float:
+    """A user's time (a number, a date, or either as text) on the scale of `Events.elapsed`."""
+    # The text of a number or a date keeps all its digits, pandas' nanoseconds included.
+    cells = pl.Series([str(value)])
+    column = TimeColumn(cells)
+    if column.add(cells) is not None:
+        expected = "a date like 2024-03-31 14:00" if events.dated else "a number"
+        raise StudyError(f"cannot read the time {value!r}: give {expected}")
+    _require_same_kind(events, column.dated, f"the time {value!r} is in")
+    try:
+        time = column.finish("the time")
+    except StudyError as error:
+        raise StudyError(
+            f"the time {value!r} is ambiguous: write it like 2024-03-31 14:00 or 1234.5"
+        ) from error
+    return float(time[0].item() - events.time[0].item())
+
+
+def _require_same_kind(events: Events, dated: bool, subject: str) -> None:
+    if dated != events.dated:
+        given, known = ("dates", "numbers") if dated else ("numbers", "dates")
+        raise StudyError(f"{subject} {given}, but the stream's times are {known}: give {known}")
+
+
+def _shown(time: np.number, dated: bool) -> str:
+    return np.datetime_as_string(np.datetime64(int(time), "ns"), unit="auto") if dated else str(time)

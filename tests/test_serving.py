@@ -1,0 +1,147 @@
+import io
+import json
+import sys
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from typer.testing import CliRunner
+
+import study
+from study.cli.app import app
+from study.prediction.registry import PREDICTORS
+from study.serving import update_saved
+
+
+def messages(src, dst, first_hour):
+    hours = [datetime(2024, 1, 1) + timedelta(hours=first_hour + index) for index in range(len(src))]
+    return pl.DataFrame({"src": src, "dst": dst, "time": hours})
+
+
+@pytest.fixture(scope="module")
+def frame():
+    """Person i mostly writes to person i + 1."""
+    rng = np.random.default_rng(0)
+    src = rng.integers(0, 12, 600)
+    dst = (src + rng.geometric(0.7, 600).clip(1, 5)) % 12
+    return messages([f"p{code}" for code in src], [f"p{code}" for code in dst], 0)
+
+
+@pytest.fixture
+def saved(frame, tmp_path):
+    study.fit_predictor(frame, "edgebank").save(tmp_path / "saved")
+    return tmp_path / "saved"
+
+
+def rewrite(path, member, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, change(content) if name == member else content)
+
+
+@pytest.mark.parametrize("name", PREDICTORS)
+def test_a_loaded_predictor_answers_as_the_fitted_one_before_and_after_updates(frame, name, tmp_path):
+    fitted = study.fit_predictor(frame, name)
+    fitted.save(tmp_path / "saved")
+    loaded = study.load_predictor(tmp_path / "saved")
+    assert loaded.parameters() == json.loads(json.dumps(fitted.parameters()))
+    assert_frame_equal(loaded.top("p3"), fitted.top("p3"))
+    for batch in messages(["p3"] * 3, ["p9"] * 3, 600), messages(["p3", "new"], ["new", "p3"], 700):
+        fitted.update(batch)
+        update_saved(tmp_path / "saved", batch)
+        top = study.load_predictor(tmp_path / "saved").top("p3", k=99, time="2024-02-01")
+        assert_frame_equal(top, fitted.top("p3", k=99, time="2024-02-01"))
+    assert set(top["destination"]) == {*frame["dst"], "new"} - {"p3"}
+    assert top["score"].is_sorted(descending=True)
+
+
+def test_contributions_add_up_to_the_score_of_the_evaluated_predictor(frame):
+    fitted = study.fit_predictor(frame, "counts")
+    top = fitted.top("p3", k=3)
+    assert top["destination"][0] == "p4" and top.height == 3 and top.width > 5
+    np.testing.assert_allclose(top.drop("destination", "score").sum_horizontal(), top["score"])
+    assert fitted.parameters() == study.evaluate(study.read_events(frame), "counts").runs[0].parameters
+
+
+def test_two_id_spaces_keep_a_source_apart_from_its_namesake():
+    table = pl.DataFrame({"src": [1, 2] * 20, "dst": [2, 7] * 20, "time": range(40)})
+    fitted = study.fit_predictor(study.read_events(table, bipartite=True), "edgebank")
+    assert fitted.top(2).rows() == fitted.top("2").rows() == [(7, 1.0), (2, 0.0)]
+    with pytest.raises(study.StudyError, match="unknown source 7"):
+        fitted.top(7)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(("nobody",), "unknown source"), (("p1", 0), "k must"), (("p1", 3, "2024-01-02"), "before")],
+)
+def test_bad_questions_are_refused(saved, arguments, message):
+    with pytest.raises(study.StudyError, match=message):
+        study.load_predictor(saved).top(*arguments)
+
+
+def test_saving_replaces_no_other_file_and_a_refused_update_changes_nothing(frame, saved, tmp_path):
+    frame.write_csv(tmp_path / "input.csv")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    with pytest.raises(study.StudyError, match="not a saved predictor"):
+        study.load_predictor(saved).save(tmp_path / "input.csv")
+    with pytest.raises(study.StudyError, match="before the last"):
+        update_saved(saved, frame)
+    assert before == {path: path.read_bytes() for path in before}
+
+
+def test_simultaneous_updates_are_all_kept(saved):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda name: update_saved(saved, messages([name], ["p1"], 700)), "abcd"))
+    assert set(study.load_predictor(saved).events.to_frame()["src"][-4:]) == set("abcd")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 2}, "format version 2"),
+        ({"predictor": "this:Model"}, "only built-in"),
+        ({"predictor": "base3"}, "damaged"),
+    ],
+)
+def test_a_foreign_header_is_refused_and_imports_nothing(saved, change, message):
+    rewrite(saved, "predictor.json", lambda text: json.dumps(json.loads(text) | change))
+    with pytest.raises(study.StudyError, match=message):
+        study.load_predictor(saved)
+    assert "this" not in sys.modules
+
+
+def test_damaged_files_are_refused(saved):
+    def fewer_nodes(content):
+        pl.read_parquet(content).head(3).write_parquet(buffer := io.BytesIO())
+        return buffer.getvalue()
+
+    rewrite(saved, "nodes.parquet", fewer_nodes)
+    for content in saved.read_bytes(), saved.read_bytes()[:500], b"":
+        saved.write_bytes(content)
+        with pytest.raises(study.StudyError, match="damaged"):
+            study.load_predictor(saved)
+
+
+def test_train_update_and_top_commands(frame, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame.write_csv("old.csv")
+    messages(["new"], ["p5"], 700).write_csv("new.csv")
+
+    def run(command):
+        return CliRunner().invoke(app, command, catch_exceptions=False).stdout
+
+    run("train old.csv --predictor edgebank --save saved")
+    assert "601 events" in run("update saved new.csv")
+    assert json.loads(run("top saved new -k 1 --json")) == [{"destination": "p5", "score": 1.0}]
+    assert run("top saved new -k 1").split() == ["destination", "score", "p5", "1.000"]
+    with pytest.raises(study.StudyError, match="--replace"):
+        run("train old.csv --predictor edgebank --save saved")
+    run("train old.csv --predictor edgebank --save saved --replace")
+    assert len(study.load_predictor("saved").events) == 600
