@@ -23,7 +23,7 @@ from study.streams.reading.events import append_events, parse_time, read_events
 from study.streams.schedules import check_schedule
 from study.streams.splits import split_events
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _HEADER = "predictor.json"
 
 
@@ -78,6 +78,7 @@ class FittedPredictor:
             "parameters": self.parameters(),
             "bipartite": events.bipartite,
             "dated": events.dated,
+            "pool_rule": events.pool_rule,
         }
         tables = {
             "events": pl.DataFrame({"src": events.src, "dst": events.dst, "time": events.time}),
@@ -124,9 +125,9 @@ def load_predictor(path: str | Path) -> FittedPredictor:
     try:
         with zipfile.ZipFile(path) as archive:
             header = json.loads(archive.read(_HEADER))
-            if header["version"] != FORMAT_VERSION:
+            if header["version"] not in range(1, FORMAT_VERSION + 1):
                 raise StudyError(
-                    f"{path} has format version {header['version']}, not {FORMAT_VERSION}: "
+                    f"{path} has format version {header['version']}, not 1 to {FORMAT_VERSION}: "
                     "use the release that wrote it, or train again"
                 )
             stream, nodes = (pl.read_parquet(archive.read(f"{name}.parquet")) for name in ("events", "nodes"))
@@ -183,4 +184,5 @@ def _checked_events(stream: pl.DataFrame, nodes: pl.DataFrame, header: dict[str,
     if not (in_range and (time[1:] >= time[:-1]).all()):
         raise ValueError("the events are out of range or out of order")
     pool = np.flatnonzero(nodes["pool"].to_numpy()).astype(np.int32)
-    return Events(src, dst, time, nodes["id"], pool, header["bipartite"], header["dated"])
+    rule = "destinations" if header["version"] == 1 else header["pool_rule"]
+    return Events(src, dst, time, nodes["id"], pool, header["bipartite"], header["dated"], pool_rule=rule)

@@ -1,9 +1,11 @@
 import io
 import json
+import shutil
 import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -61,6 +63,27 @@ def test_a_loaded_predictor_answers_as_the_fitted_one_before_and_after_updates(f
     assert top["score"].is_sorted(descending=True)
 
 
+@pytest.mark.parametrize(
+    "name", ["counts", "counts-plus", "edgebank", "edgebank-window", "poptrack", "base3", "heuristic"]
+)
+def test_a_predictor_saved_by_the_first_release_gives_its_scores(name, tmp_path):
+    folder = Path(__file__).parent / "format-1-predictors"
+    expected = json.loads((folder / "scores.json").read_text())[name]
+    path = shutil.copy(folder / f"{name}.predictor", tmp_path)
+
+    def scores():
+        return dict(study.load_predictor(path).top("p3", 99).select("destination", "score").rows())
+
+    assert scores() == pytest.approx(expected["loaded"], rel=1e-4, abs=1e-5)
+    update_saved(path, pl.DataFrame({"src": ["new", "p3"], "dst": ["p3", "p13"], "time": [400, 401]}))
+    assert scores() == pytest.approx(expected["updated"], rel=1e-4, abs=1e-5)
+
+
+def test_a_reply_to_a_newcomer_is_offered(saved):
+    update_saved(saved, messages(["newcomer"], ["p3"], 700))
+    assert "newcomer" in study.load_predictor(saved).top("p3", k=99)["destination"]
+
+
 def test_contributions_add_up_to_the_score_of_the_evaluated_predictor(frame):
     fitted = study.fit_predictor(frame, "counts")
     top = fitted.top("p3", k=3)
@@ -105,7 +128,7 @@ def test_simultaneous_updates_are_all_kept(saved):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "format version 2"),
+        ({"version": 99}, "format version 99"),
         ({"predictor": "this:Model"}, "only built-in"),
         ({"predictor": "base3"}, "damaged"),
     ],

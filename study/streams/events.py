@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from study.arrays import Codes, Floats, Ints
+
+PoolRule = Literal["nodes", "destinations", "benchmark"]
 
 
 class Split(NamedTuple):
@@ -28,6 +31,8 @@ class Candidates(NamedTuple):
 class Events:
     """Events in time order, with nodes numbered from zero.
 
+    `read_events` and `load_benchmark` make one from data, and `Events.from_codes` from arrays.
+
     Attributes:
         src, dst: node codes, shape (events,).
         time: as exact as it was given: int64 (dates are nanoseconds since 1970) or float64.
@@ -38,6 +43,14 @@ class Events:
         reading: one line that says how the source was read.
         official_split: a benchmark's own split, used in place of the time quantiles.
         official_negatives: a benchmark's own negatives for "validation" and "test", one list per event.
+        pool_rule: what `pool` holds: "nodes" (all of them), "destinations" (those that are ever one, as
+            where sources and destinations are different kinds of thing) or "benchmark" (its own choice).
+        extra: the source's other columns, one row per event, if `read_events` was asked for them.
+
+    Example:
+        >>> events = Events.from_codes([0, 1], [1, 2], [10, 20], nodes=3)
+        >>> events.head(1).to_frame().rows()
+        [(0, 1, 10)]
     """
 
     src: Codes
@@ -50,12 +63,15 @@ class Events:
     reading: str = ""
     official_split: Split | None = None
     official_negatives: dict[str, Candidates] | None = None
+    pool_rule: PoolRule = "nodes"
+    extra: pl.DataFrame | None = None
 
     @classmethod
-    def from_codes(cls, src: np.ndarray, dst: np.ndarray, time: np.ndarray, nodes: int) -> "Events":
+    def from_codes(cls, src: ArrayLike, dst: ArrayLike, time: ArrayLike, nodes: int) -> "Events":
         """Events, already in time order, whose ids are 0 to `nodes - 1` and may all be destinations."""
         pool = np.arange(nodes, dtype=np.int32)
-        return cls(np.asarray(src, np.int32), np.asarray(dst, np.int32), time, pl.Series("id", pool), pool)
+        src, dst = np.asarray(src, np.int32), np.asarray(dst, np.int32)
+        return cls(src, dst, np.asarray(time), pl.Series("id", pool), pool)
 
     def __len__(self) -> int:
         return len(self.src)
@@ -72,7 +88,10 @@ class Events:
     def head(self, count: int) -> "Events":
         """The first `count` events, with the same nodes and pool."""
         src, dst, time = self.src[:count], self.dst[:count], self.time[:count]
-        return replace(self, src=src, dst=dst, time=time, official_split=None, official_negatives=None)
+        extra = None if self.extra is None else self.extra.head(count)
+        return replace(
+            self, src=src, dst=dst, time=time, extra=extra, official_split=None, official_negatives=None
+        )
 
     def to_frame(self) -> pl.DataFrame:
         """Columns `src`, `dst` and `time`, in the user's own ids."""

@@ -46,7 +46,11 @@ def literal(rows, bipartite=False):
 
 
 def contents(events):
-    assert events.pool.tolist() == sorted(set(events.dst.tolist()))
+    sources, destinations = set(events.src.tolist()), set(events.dst.tolist())
+    rule, pool = (
+        ("nodes", sources | destinations) if sources & destinations else ("destinations", destinations)
+    )
+    assert (events.pool_rule, events.pool.tolist()) == (rule, sorted(pool))
     return np.column_stack([events.src, events.dst]).tolist(), events.ids.to_list(), events.time.tolist()
 
 

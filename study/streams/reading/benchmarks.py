@@ -11,7 +11,7 @@ import polars as pl
 from study.arrays import Codes, Ints
 from study.errors import StudyError
 from study.streams.events import Candidates, Events, Split
-from study.streams.reading.columns import ColumnSpec
+from study.streams.reading.columns import ColumnSpec, ExtraSpec
 from study.streams.reading.events import number_nodes, read_events
 from study.streams.reading.ids import renumber
 from study.streams.reading.pickles import load_negatives
@@ -33,11 +33,14 @@ def load_stream(
     columns: ColumnSpec | None = None,
     bipartite: bool | None = None,
     root: str | Path | None = None,
+    extra: ExtraSpec = False,
 ) -> Events:
     """Events from a path, a frame, an `Events` or a benchmark's name. A file of that name comes first."""
     named = isinstance(data, str) and (data.lower() in _BY_LOWER_CASE or data.startswith("tgbl-"))
     if not named or Path(data).is_file():
-        return read_events(data, columns=columns, bipartite=bipartite)
+        return read_events(data, columns=columns, bipartite=bipartite, extra=extra)
+    if extra:
+        raise StudyError(f"the benchmark {data} is read without other columns: pass its edge list as a file")
     if columns is not None or bipartite:
         raise StudyError(
             f"the benchmark {data} fixes its own columns and ids: drop --columns and --bipartite"
@@ -79,6 +82,7 @@ def load_benchmark(name: str, root: str | Path | None = None) -> Events:
         raise StudyError(f"{paths[0].parent} is not {name} as published ({cause}): fetch it again") from error
     parts = " and ".join(events.official_negatives or ())
     summary = f"{len(events):,} events, {events.nodes:,} nodes; official split and {parts} negatives"
+    summary += f"; candidates come from its own pool of {len(events.pool):,}"
     return replace(events, reading=f"{name} ({paths[0]}): {summary}")
 
 
@@ -149,7 +153,7 @@ def _numbered(src: Codes, dst: Codes, time: np.ndarray, ids: pl.Series, pool: In
     pooled = np.flatnonzero(np.isin(numbers, pool)).astype(np.int32)
     codes = np.full(len(ids), -1, np.int32)
     codes[numbers[pooled]] = pooled
-    return replace(events, ids=ids.gather(numbers), pool=pooled), codes
+    return replace(events, ids=ids.gather(numbers), pool=pooled, pool_rule="benchmark"), codes
 
 
 def _tgb_negatives(path: Path, src: Codes, dst: Codes, time: Ints, codes: Codes) -> Candidates:

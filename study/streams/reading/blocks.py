@@ -12,11 +12,15 @@ LINE = "line"
 
 
 class Block(NamedTuple):
-    """Consecutive data rows, with no empty cell: their line numbers, two id columns and the time columns."""
+    """Consecutive data rows, with no empty cell: their line numbers, two id columns and the time columns.
+
+    The cells of `extra`, the columns that are only carried along, may be empty.
+    """
 
     lines: pl.Series
     ids: list[pl.Series]
     times: list[pl.Series]
+    extra: list[pl.Series]
 
 
 def _without_comments(layout: Layout, text: str, first_line: int) -> str:
@@ -41,7 +45,7 @@ def _without_comments(layout: Layout, text: str, first_line: int) -> str:
 
 
 def parse_block(layout: Layout, text: str, columns: list[int], first_line: int) -> tuple[pl.DataFrame, int]:
-    """The data rows of whole lines of text, as in `Table.read`, and the number of the line after them."""
+    """The data rows of whole lines of text, as in `InputTable.read`, and the next line's number."""
     text = tidy(layout, _without_comments(layout, text, first_line))
     width = len(layout.header)
     names = [str(place) for place in range(width + 1)]

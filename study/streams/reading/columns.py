@@ -9,11 +9,13 @@ import polars as pl
 
 from study.errors import StudyError
 from study.streams.reading import names
-from study.streams.reading.table import Table
+from study.streams.reading.table import InputTable
 from study.streams.reading.times import looks_dated, sample_numbers
 
 ColumnSpec = str | Sequence[str | int]
+ExtraSpec = bool | str | Sequence[str | int]
 EVENT_USAGE = "SRC,DST,TIME"
+_MAX_LISTED = 8
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,9 @@ def split_spec(spec: ColumnSpec) -> list[str | int]:
     )
 
 
-def given_columns(table: Table, parts: list[str | int], counts: tuple[int, ...], usage: str) -> list[Column]:
+def given_columns(
+    table: InputTable, parts: list[str | int], counts: tuple[int, ...], usage: str
+) -> list[Column]:
     """Columns by name or 1-based position, each with an optional `:FORMAT`."""
     if len(parts) not in counts:
         raise StudyError(f"--columns takes {usage}, and {len(parts)} columns were given")
@@ -45,7 +49,40 @@ def given_columns(table: Table, parts: list[str | int], counts: tuple[int, ...],
     return columns
 
 
-def _find(table: Table, name: str, by_name: bool) -> int:
+def column_name(table: InputTable, place: int) -> str:
+    """The header's name, or one made of the position where that is missing or not unique."""
+    name = table.header[place]
+    return name if name and table.header.count(name) == 1 else f"column_{place + 1}"
+
+
+def other_columns(table: InputTable, chosen: Sequence[Column]) -> list[int]:
+    """The columns besides `chosen`, but for nameless ones that are empty or number the rows."""
+    used, filled = {column.place for column in chosen}, filled_columns(table)
+    return [
+        place for place, name in enumerate(table.header) if place not in used and (name or place in filled)
+    ]
+
+
+def extra_columns(table: InputTable, chosen: Sequence[Column], extra: ExtraSpec) -> list[int]:
+    """The places of the columns that were asked for besides `chosen`."""
+    if isinstance(extra, bool):
+        return other_columns(table, chosen) if extra else []
+    parts = [extra] if isinstance(extra, str) else extra
+    places = list(dict.fromkeys(_find(table, str(part), by_name=isinstance(part, str)) for part in parts))
+    if used := [column.place for column in chosen if column.place in places]:
+        raise StudyError(f"{table.label(used[0])} is an id or the time, so it cannot be an extra column")
+    return places
+
+
+def left_out(table: InputTable, chosen: Sequence[Column], kept: Sequence[int] = ()) -> str:
+    """The part of a reading line that names the columns which were not read."""
+    labels = [table.label(place) for place in other_columns(table, chosen) if place not in kept]
+    more = f" and {len(labels) - _MAX_LISTED:,} more" if len(labels) > _MAX_LISTED else ""
+    return f"; columns left out: {', '.join(labels[:_MAX_LISTED])}{more}" if labels else ""
+
+
+def _find(table: InputTable, name: str, by_name: bool) -> int:
+    name = name if name in table.header else name.removeprefix("column_")
     if name.isdecimal() and 1 <= int(name) <= len(table.header):
         return int(name) - 1
     for spell in (str, names.plain) if by_name and name else ():
@@ -57,7 +94,7 @@ def _find(table: Table, name: str, by_name: bool) -> int:
     raise StudyError(f"{table.name} has no column {name!r}: its columns are {_listing(table)}")
 
 
-def _listing(table: Table) -> str:
+def _listing(table: InputTable) -> str:
     shown = [
         f"{place + 1}: {(name or ' '.join(cells.head(1)))[:30]!r}"
         for place, (name, cells) in enumerate(zip(table.header[:12], table.sample, strict=False))
@@ -65,22 +102,22 @@ def _listing(table: Table) -> str:
     return ", ".join(shown) + (", ..." if len(table.header) > 12 else "")
 
 
-def undecided(table: Table, question: str, usage: str) -> StudyError:
+def undecided(table: InputTable, question: str, usage: str) -> StudyError:
     return StudyError(
         f"{table.name}: cannot tell {question} among columns {_listing(table)}:"
         f" pass --columns {usage} with names or positions"
     )
 
 
-def named(table: Table, wanted: frozenset[str]) -> list[int]:
+def named(table: InputTable, wanted: frozenset[str]) -> list[int]:
     return [place for place, name in enumerate(table.header) if names.plain(name) in wanted]
 
 
-def is_konect(table: Table) -> bool:
+def is_konect(table: InputTable) -> bool:
     return any(re.match(r"%\s*(sym|asym|bip)\b", comment) for comment in table.comments[:1])
 
 
-def has_two_id_spaces(table: Table, src: int, dst: int) -> bool:
+def has_two_id_spaces(table: InputTable, src: int, dst: int) -> bool:
     """Whether the file says that sources and destinations are different kinds of thing."""
     if is_konect(table):
         return "bip" in table.comments[0].replace("%", " ").split()
@@ -88,7 +125,7 @@ def has_two_id_spaces(table: Table, src: int, dst: int) -> bool:
     return bool(ends & names.USERS and ends & names.ITEMS)
 
 
-def event_columns(table: Table, spec: ColumnSpec | None) -> list[Column]:
+def event_columns(table: InputTable, spec: ColumnSpec | None) -> list[Column]:
     """The source, destination and time."""
     if spec is not None:
         return given_columns(table, split_spec(spec), (3,), EVENT_USAGE)
@@ -96,7 +133,7 @@ def event_columns(table: Table, spec: ColumnSpec | None) -> list[Column]:
     return [Column(place) for place in (*find_ids(table, [time], EVENT_USAGE), time)]
 
 
-def find_time(table: Table, usage: str) -> int:
+def find_time(table: InputTable, usage: str) -> int:
     if len(table.header) < 3:
         raise StudyError(f"{table.name} has {len(table.header)} columns, and two ids and a time are needed")
     if is_konect(table):
@@ -114,7 +151,7 @@ def find_time(table: Table, usage: str) -> int:
     return found[0]
 
 
-def _has_rival(table: Table, time: int) -> bool:
+def _has_rival(table: InputTable, time: int) -> bool:
     """Whether the column named as the time may be a duration or a day of the month beside the real time."""
 
     def is_absolute(place: int) -> bool:
@@ -135,7 +172,7 @@ def _has_rival(table: Table, time: int) -> bool:
     return doubtful and any(map(is_absolute, others))
 
 
-def _times_by_content(table: Table) -> list[int]:
+def _times_by_content(table: InputTable) -> list[int]:
     """The columns that can be the time. One answer is firm; none or several are not."""
     filled = filled_columns(table)
     taken = named(table, names.SOURCES | names.DESTINATIONS | names.AMOUNTS | names.DURATIONS)
@@ -175,7 +212,7 @@ def _times_by_content(table: Table) -> list[int]:
     ]
 
 
-def find_ids(table: Table, times: list[int], usage: str) -> tuple[int, int]:
+def find_ids(table: InputTable, times: list[int], usage: str) -> tuple[int, int]:
     """The two id columns, source first, given the columns that hold times."""
     if is_konect(table):
         return 0, 1
@@ -210,13 +247,13 @@ def find_ids(table: Table, times: list[int], usage: str) -> tuple[int, int]:
     raise undecided(table, "which two are the ids", usage)
 
 
-def filled_columns(table: Table) -> list[int]:
+def filled_columns(table: InputTable) -> list[int]:
     """Columns that hold anything, but for the nameless row numbers that pandas and R write first."""
     index = names.plain(table.header[0]) in ("", "unnamed0", "index") and any(table.header[1:])
     return [place for place, cells in enumerate(table.sample) if len(cells) and not (index and place == 0)]
 
 
-def _shared(table: Table, first: int, second: int) -> int:
+def _shared(table: InputTable, first: int, second: int) -> int:
     return len(set(table.sample[first]) & set(table.sample[second]))
 
 

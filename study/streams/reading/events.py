@@ -10,15 +10,24 @@ import polars as pl
 from study.arrays import Bools, Codes
 from study.compiled import compiled
 from study.errors import StudyError
-from study.streams.events import Events
-from study.streams.reading.columns import ColumnSpec, event_columns, has_two_id_spaces
+from study.streams.events import Events, PoolRule
+from study.streams.reading.columns import (
+    ColumnSpec,
+    ExtraSpec,
+    event_columns,
+    extra_columns,
+    has_two_id_spaces,
+    left_out,
+)
 from study.streams.reading.ids import find_codes, renumber
 from study.streams.reading.rows import read_rows
 from study.streams.reading.table import open_table
 from study.streams.reading.times import TimeColumn, join_times
 
 
-def read_events(source: Any, *, columns: ColumnSpec | None = None, bipartite: bool | None = None) -> Events:
+def read_events(
+    source: Any, *, columns: ColumnSpec | None = None, bipartite: bool | None = None, extra: ExtraSpec = False
+) -> Events:
     """Read events from a text or Parquet file, or from a Polars or pandas frame.
 
     Rows are sorted by time, ties keeping their order, and nodes are numbered by first appearance, source
@@ -30,6 +39,7 @@ def read_events(source: Any, *, columns: ColumnSpec | None = None, bipartite: bo
             date format, as in "sent:%d/%m/%Y". Without it the columns must be evident from the data.
         bipartite: whether equal source and destination ids are different nodes. By default they are only
             where the file says so: KONECT's `% bip`, or a header of users and items.
+        extra: other columns to keep in `Events.extra`, as names or 1-based positions, or True for all.
 
     Raises:
         StudyError: for a bad row, with its line, or where the reading is ambiguous, with the option to pass.
@@ -40,7 +50,8 @@ def read_events(source: Any, *, columns: ColumnSpec | None = None, bipartite: bo
     chosen = event_columns(table, columns)
     if bipartite is None:
         bipartite = has_two_id_spaces(table, chosen[0].place, chosen[1].place)
-    rows = read_rows(table, chosen)
+    kept = extra_columns(table, chosen, extra)
+    rows = read_rows(table, chosen, kept)
     time = rows.times.pop()
     in_order = bool((time[1:] >= time[:-1]).all())
     if not in_order:
@@ -48,15 +59,20 @@ def read_events(source: Any, *, columns: ColumnSpec | None = None, bipartite: bo
         time = time[order]
         rows.first = rows.first[order]
         rows.second = rows.second[order]
+        rows.extra = None if rows.extra is None else rows.extra[order]
     events = number_nodes(rows.first, rows.second, time, rows.ids, bipartite)
     src, dst, when = (table.label(column.place) for column in chosen)
     spaces = "two id spaces" if bipartite else "one id space"
+    if events.pool_rule == "destinations" and not bipartite:
+        spaces = "no id is on both sides"
     reading = (
         f"{table.name} ({table.form}): {len(events):,} events, {events.nodes:,} nodes; source {src},"
-        f" destination {dst}, time {when} ({rows.readings[0]}); {spaces}"
+        f" destination {dst}, time {when} ({rows.readings[0]}); {spaces}, so candidates come from"
+        f" all {len(events.pool):,} {events.pool_rule}"
         + ("" if in_order else "; sorted by time")
+        + left_out(table, chosen, kept)
     )
-    return replace(events, dated=rows.dated[0], reading=reading)
+    return replace(events, dated=rows.dated[0], reading=reading, extra=rows.extra)
 
 
 def number_nodes(src: Codes, dst: Codes, time: np.ndarray, ids: pl.Series, bipartite: bool) -> Events:
@@ -64,8 +80,10 @@ def number_nodes(src: Codes, dst: Codes, time: np.ndarray, ids: pl.Series, bipar
     if bipartite:
         dst += len(ids)
     order = renumber(src, dst, len(ids) * (2 if bipartite else 1))
-    pool = _distinct(dst, len(order))
-    return Events(src, dst, time, ids.gather(order % len(ids)), pool, bipartite)
+    # Where a source can be a destination, a pool of destinations alone would tell who will get an answer.
+    rule: PoolRule = "nodes" if _share_ids(src, dst, len(order)) else "destinations"
+    pool = _pool(rule, dst, len(order))
+    return Events(src, dst, time, ids.gather(order % len(ids)), pool, bipartite, pool_rule=rule)
 
 
 @compiled
@@ -76,14 +94,22 @@ def _occurs(codes: Codes, nodes: int) -> Bools:
     return seen
 
 
-def _distinct(codes: Codes, nodes: int) -> Codes:
-    return np.flatnonzero(_occurs(codes, nodes)).astype(np.int32)
+def _share_ids(src: Codes, dst: Codes, nodes: int) -> bool:
+    return bool((_occurs(src, nodes) & _occurs(dst, nodes)).any())
+
+
+def _pool(rule: PoolRule, destinations: Codes, nodes: int) -> Codes:
+    if rule == "nodes":
+        return np.arange(nodes, dtype=np.int32)
+    return np.flatnonzero(_occurs(destinations, nodes)).astype(np.int32)
 
 
 def append_events(events: Events, source: Any, *, columns: ColumnSpec | None = None) -> Events:
     """`events` followed by a further batch in the user's own ids.
 
-    Existing codes are kept, and new ids take the next ones. A benchmark's split and negatives are dropped.
+    Existing codes are kept, and new ids take the next ones. The pool grows by its rule, and becomes every
+    node once the batch puts the first id on both sides. Extra columns, and a benchmark's split and negatives,
+    are dropped.
 
     Raises:
         StudyError: if the batch begins before the last event, or has dates where `events` has numbers or
@@ -113,16 +139,13 @@ def append_events(events: Events, source: Any, *, columns: ColumnSpec | None = N
         codes = find_codes(known, ids).copy()
     fresh = np.flatnonzero(codes < 0)
     codes[fresh] = events.nodes + np.arange(len(fresh))
-    return Events(
-        np.concatenate([events.src, codes[batch.src]]),
-        np.concatenate([events.dst, codes[batch.dst]]),
-        time,
-        pl.concat([known, ids.gather(fresh)]),
-        _distinct(np.concatenate([events.pool, codes[batch.pool]]), events.nodes + len(fresh)),
-        events.bipartite,
-        events.dated,
-        batch.reading,
-    )
+    src, dst = np.concatenate([events.src, codes[batch.src]]), np.concatenate([events.dst, codes[batch.dst]])
+    ids, rule = pl.concat([known, ids.gather(fresh)]), events.pool_rule
+    if rule == "destinations" and _share_ids(src, dst, len(ids)):
+        # A predictor saved in format 1 has shared ids under this rule, and its scores depend on its pool.
+        rule = rule if _share_ids(events.src, events.dst, len(ids)) else "nodes"
+    pool = _pool(rule, np.concatenate([events.pool, codes[batch.dst]]), len(ids))
+    return Events(src, dst, time, ids, pool, events.bipartite, events.dated, batch.reading, pool_rule=rule)
 
 
 def parse_time(events: Events, value: float | date | np.datetime64 | str) -> float:

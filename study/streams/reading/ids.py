@@ -10,7 +10,7 @@ from study.compiled import compiled
 from study.prefetch import prefetch
 from study.streams.reading.layout import SHEET_ERROR
 
-_MISSING = r"(?i)^(na|n/a|nan|-?inf|null|none|\\n|\?|-|<na>)$"
+MISSING = r"(?i)^(na|n/a|nan|-?inf|null|none|\\n|\?|-|<na>)$"
 # A spreadsheet's 1.23457E+18, like a float's 1.2e+18, has lost the digits that told ids apart.
 _ROUNDED = r"^\d[.,]\d{1,5}E\+(1[1-9]|[2-9]\d)$|^\d(\.\d{1,16})?e\+(1[6-9]|[2-9]\d)$"
 
@@ -112,7 +112,7 @@ def _clean(ids: pl.Series, keep_text: bool) -> pl.Series:
         ids = ids.str.strip_chars().str.normalize("NFC")
     ids = ids.set(ids.str.contains(rf"^$|\n|^{SHEET_ERROR}$|{_ROUNDED}"), None)
     numbered = ids.str.contains(r"^-?\d+(\.0+)?$")
-    if keep_text or not numbered.any() or not (numbered | ids.str.contains(_MISSING)).all():
+    if keep_text or not numbered.any() or not (numbered | ids.str.contains(MISSING)).all():
         return ids
     # Among numbers, NA is a gap and no name, and 7.0 is how pandas writes a column that once had a gap.
     ids = ids.set(~numbered.fill_null(False), None).str.replace(r"\.0+$", "")

@@ -22,8 +22,8 @@ from study.streams.reading.columns import (
     split_spec,
     undecided,
 )
-from study.streams.reading.rows import Rows, read_rows
-from study.streams.reading.table import Table, open_table
+from study.streams.reading.rows import IdsAndTimes, read_rows
+from study.streams.reading.table import InputTable, open_table
 from study.streams.reading.times import DURATION_READING, looks_dated, sample_numbers
 
 _USAGE = "U,V,START,END or U,V,START,+DURATION or U,V,TIME"
@@ -126,7 +126,7 @@ def read_intervals(
     return Intervals(merged, reading)
 
 
-def _given(table: Table, spec: ColumnSpec) -> tuple[list[Column], bool]:
+def _given(table: InputTable, spec: ColumnSpec) -> tuple[list[Column], bool]:
     """The user's columns, and whether the fourth is a duration."""
     parts = split_spec(spec)
     marked = len(parts) == 4 and str(parts[3]).strip().startswith("+")
@@ -136,7 +136,7 @@ def _given(table: Table, spec: ColumnSpec) -> tuple[list[Column], bool]:
     return chosen, marked or chosen[-1].place in named(table, names.DURATIONS)
 
 
-def _evident(table: Table, contacts: bool) -> tuple[list[Column], bool]:
+def _evident(table: InputTable, contacts: bool) -> tuple[list[Column], bool]:
     """The columns that the file makes evident, and whether the fourth is a duration."""
     ends, durations = named(table, names.ENDS), named(table, names.DURATIONS)
     filled = filled_columns(table)
@@ -170,7 +170,7 @@ def _start_and_end(first: pl.Series, second: pl.Series) -> bool:
     return bool(lengths.min() >= 0 and np.median(lengths) < np.ptp(start.to_numpy()))
 
 
-def _require_disjoint_ids(table: Table, rows: Rows) -> None:
+def _require_disjoint_ids(table: InputTable, rows: IdsAndTimes) -> None:
     if np.isin(rows.first, rows.second).any():
         raise StudyError(
             f"{table.name} has two kinds of node with ids in common: prefix one kind's ids,"
@@ -178,7 +178,7 @@ def _require_disjoint_ids(table: Table, rows: Rows) -> None:
         )
 
 
-def _durations(table: Table, rows: Rows, label: str) -> np.ndarray:
+def _durations(table: InputTable, rows: IdsAndTimes, label: str) -> np.ndarray:
     if rows.dated[1]:
         raise StudyError(f"{table.name}: the duration {label} holds dates: pass --columns U,V,START,END")
     if rows.readings[1] != DURATION_READING or rows.readings[0] == DURATION_READING:
@@ -186,7 +186,7 @@ def _durations(table: Table, rows: Rows, label: str) -> np.ndarray:
     return rows.times[1] / _SECOND
 
 
-def _tick(table: Table, pairs: pl.DataFrame, time: np.ndarray) -> int:
+def _tick(table: InputTable, pairs: pl.DataFrame, time: np.ndarray) -> int:
     """The step of a sensor's clock, if the times show one."""
     times = np.unique(time)
     if time.dtype.kind == "i" and len(times) >= _MIN_TICKS:
@@ -203,7 +203,7 @@ def _tick(table: Table, pairs: pl.DataFrame, time: np.ndarray) -> int:
     )
 
 
-def _shifted(table: Table, times: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+def _shifted(table: InputTable, times: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """`times + lengths` as on paper, so that 0.8 - 0.1 touches 0.7."""
     if times.dtype.kind == "i":
         reach = np.abs(times).max() + np.abs(lengths.astype(np.float64)).max()

@@ -19,7 +19,7 @@ _BLOCK_ROWS = 200_000
 
 
 @dataclass(frozen=True)
-class Table:
+class InputTable:
     """A source whose data rows are known, and whose columns have no meaning yet.
 
     Attributes:
@@ -44,11 +44,11 @@ class Table:
     def label(self, column: int) -> str:
         return repr(self.header[column]) if self.header[column] else f"column {column + 1}"
 
-    def blocks(self, columns: list[int]) -> Iterator[Block]:
+    def blocks(self, columns: list[int], extra: Sequence[int] = ()) -> Iterator[Block]:
         """The data rows of two id columns and the time columns after them."""
         rows = 0
-        for part in self.read(columns):
-            block = self._checked(part, columns)
+        for part in self.read([*extra, *columns]):
+            block = self._checked(part, columns, extra)
             rows += len(block.lines)
             if rows > MAX_ROWS:
                 raise _too_long(self.name)
@@ -57,28 +57,32 @@ class Table:
         if rows == 0:
             raise NoRowsError(self.name)
 
-    def _checked(self, frame: pl.DataFrame, columns: list[int]) -> Block:
+    def _checked(self, frame: pl.DataFrame, columns: list[int], extra: Sequence[int]) -> Block:
         cells = [frame[str(column)] for column in columns]
         for column, values in zip(columns, cells, strict=True):
+            if not _is_plain(values.dtype):
+                raise StudyError(
+                    f"{self.name}: {self.label(column)} holds {values.dtype}: pass numbers, text or dates"
+                )
             missing = values.fill_nan(None) if values.dtype.is_float() else values
             if missing.has_nulls():
                 line = frame[LINE][missing.is_null().arg_true()[0]]
                 raise self.error(line, f"{self.label(column)} is empty: fill it in or remove the row")
-        return Block(frame[LINE], cells[:2], cells[2:])
+        return Block(frame[LINE], cells[:2], cells[2:], [frame[str(column)] for column in extra])
 
     def error(self, line: int, problem: str) -> StudyError:
         return StudyError(f"{self.name}, {'line' if self.textual else 'row'} {line}: {problem}")
 
     def error_at(self, position: int, columns: list[int], problem: str) -> StudyError:
         """An error about the data row at `position`. Reading again spares keeping every line number."""
-        for lines, _, _ in self.blocks(columns):
+        for lines, *_ in self.blocks(columns):
             if position < len(lines):
                 break
             position -= len(lines)
         return self.error(lines[position], problem)
 
 
-def open_table(source: Any) -> Table:
+def open_table(source: Any) -> InputTable:
     """The table in a text or Parquet file, or in a Polars or pandas frame."""
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         return _polars_table(source.lazy(), "the data frame", "Polars")
@@ -98,7 +102,7 @@ def _too_long(name: str) -> StudyError:
     return StudyError(f"{name} has more than the limit of {MAX_ROWS:,} rows: read a shorter period")
 
 
-def _text_table(path: Path) -> Table:
+def _text_table(path: Path) -> InputTable:
     encoding = detect_encoding(path)
     layout = find_layout(path.name, next(text_blocks(path, encoding, size=1 << 20), ""))
 
@@ -109,10 +113,10 @@ def _text_table(path: Path) -> Table:
             yield block
 
     form = layout.form if encoding == "utf-8-sig" else f"{layout.form}, {encoding}"
-    return Table(path.name, form, layout.header, layout.sample, read, True, layout.comments)
+    return InputTable(path.name, form, layout.header, layout.sample, read, True, layout.comments)
 
 
-def _polars_table(frame: pl.LazyFrame, name: str, form: str) -> Table:
+def _polars_table(frame: pl.LazyFrame, name: str, form: str) -> InputTable:
     def collect(query: pl.LazyFrame) -> pl.DataFrame:
         try:
             return query.collect()
@@ -131,14 +135,14 @@ def _polars_table(frame: pl.LazyFrame, name: str, form: str) -> Table:
     )
 
 
-def _pandas_table(frame: Any) -> Table:
+def _pandas_table(frame: Any) -> InputTable:
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
 
     def convert(part: Any) -> list[pl.Series]:
         # Objects may mix types, which Polars refuses. Their text is what a saved file would hold.
         columns = (
-            cells if cells.dtype.kind in "iufmM" else cells.astype("string") for _, cells in part.items()
+            cells if cells.dtype.kind in "biufmM" else cells.astype("string") for _, cells in part.items()
         )
         return [pl.Series("", pl.from_pandas(cells.rename(""))) for cells in columns]
 
@@ -156,7 +160,7 @@ def _typed_table(
     head: list[pl.Series],
     rows: int,
     take: Callable[[list[int]], Iterable[pl.Series]],
-) -> Table:
+) -> InputTable:
     """A table of `rows` rows that begins with `head`, and whose whole columns `take` gives."""
     if rows > MAX_ROWS:
         raise _too_long(name)
@@ -164,14 +168,11 @@ def _typed_table(
         raise NoRowsError(name)
 
     def read(columns: list[int]) -> Iterator[pl.DataFrame]:
-        for column in columns:
-            if not _is_plain(dtype := head[column].dtype):
-                raise StudyError(f"{name}: {header[column]!r} holds {dtype}: pass numbers, text or dates")
         chosen = pl.DataFrame(dict(zip(map(str, columns), take(columns), strict=True)))
         yield from chosen.with_row_index(LINE, offset=1).iter_slices(_BLOCK_ROWS)
 
     text = [place for place, cells in enumerate(head) if not cells.dtype.is_numeric()]
-    return Table(name, form, header, [_as_text(cells) for cells in head], read, text_columns=text)
+    return InputTable(name, form, header, [_as_text(cells) for cells in head], read, text_columns=text)
 
 
 def _is_plain(dtype: pl.DataType) -> bool:

@@ -1,0 +1,42 @@
+import polars as pl
+import pytest
+
+from study import StudyError, read_events
+from study.streams.reading.benchmarks import load_stream
+
+
+@pytest.fixture
+def path(tmp_path):
+    path = tmp_path / "trades.csv"
+    path.write_text(",src,weight,dst,time,kind,n\n0,a,0.5,b,30,buy,1\n\n1,b,NA,c,10,sell,2\n2,c,2,a,20,,3\n")
+    return path
+
+
+def test_other_columns_are_named_and_kept_only_on_request(path):
+    plain, some = read_events(path), load_stream(path, extra=["Weight"])
+    assert plain.extra is None and plain.reading.endswith("columns left out: 'weight', 'kind', 'n'")
+    assert some.extra.columns == ["weight"] and some.reading.endswith("columns left out: 'kind', 'n'")
+
+
+def test_other_columns_follow_their_events(path):
+    events = read_events(path, extra=True)
+    assert events.extra.schema == {"weight": pl.Float64, "kind": pl.String, "n": pl.Int64}
+    assert events.extra.rows() == [(None, "sell", 2), (2.0, None, 3), (0.5, "buy", 1)]
+    assert events.head(1).extra.rows() == [(None, "sell", 2)]
+    assert "left out" not in events.reading
+
+
+def test_frames_keep_their_types_and_nameless_columns_get_names(tmp_path):
+    frame = pl.DataFrame({"src": [1, 2], "dst": [2, 3], "time": [2, 1], "features": [[1.0], [2.0]]})
+    assert read_events(frame, extra="features").extra["features"].to_list() == [[2.0], [1.0]]
+    (tmp_path / "bare").write_text("1 2 5 1600000000\n2 3 -1 1600000009\n")
+    for extra in (True, [3], ["column_3"]):
+        assert read_events(tmp_path / "bare", extra=extra).extra["column_3"].to_list() == [5, -1]
+
+
+@pytest.mark.parametrize(
+    ("extra", "cause"), [(["price"], "no column 'price'"), (["time"], "is an id or the time")]
+)
+def test_wrong_names_are_refused(path, extra, cause):
+    with pytest.raises(StudyError, match=cause):
+        read_events(path, extra=extra)
