@@ -6,7 +6,7 @@ import numpy as np
 
 from study.arrays import Floats
 from study.estimation.algebra import SAFE_PIVOT, combine, gram, independent_columns, invert
-from study.estimation.likelihood import FIRTH, FLIPS, Rows, flip_terms, trigger_information
+from study.estimation.likelihood import FIRTH, FLIPS, EdgeData, flip_terms, trigger_information
 from study.estimation.separation import RUNAWAY_GAIN, check_separation, is_interior
 from study.estimation.solver import Optimum, maximise
 
@@ -25,11 +25,11 @@ class EdgeFit(NamedTuple):
     rate_error: float = np.nan
 
 
-def has_full_rank(rows: Rows) -> bool:
+def has_full_rank(rows: EdgeData) -> bool:
     return len(independent_columns(rows.states)) == len(rows.states)
 
 
-def ridge_penalty(rows: Rows) -> Floats:
+def ridge_penalty(rows: EdgeData) -> Floats:
     return np.full(len(rows.states), RIDGE_SCALE**-2)
 
 
@@ -39,7 +39,7 @@ def _from(optimum: Optimum, separated: bool) -> EdgeFit:
     return EdgeFit("ok", optimum.theta, optimum.covariance.diagonal(), separated)
 
 
-def fit_mle(rows: Rows) -> EdgeFit:
+def fit_mle(rows: EdgeData) -> EdgeFit:
     """Rahman's Eq. 16, where it has a solution."""
     separated, optimum = check_separation(rows)
     if separated:
@@ -50,13 +50,13 @@ def fit_mle(rows: Rows) -> EdgeFit:
     return _from(optimum, False)
 
 
-def fit_ridge(rows: Rows) -> EdgeFit:
+def fit_ridge(rows: EdgeData) -> EdgeFit:
     """Exists for any data. The variance is the posterior's, by Laplace's approximation."""
     separated, optimum = check_separation(rows)
     return _from(maximise(rows, penalty=ridge_penalty(rows), start=optimum and optimum.theta), separated)
 
 
-def fit_firth(rows: Rows) -> EdgeFit:
+def fit_firth(rows: EdgeData) -> EdgeFit:
     """The mode under Jeffreys' prior, which is finite under separation.
 
     A singular design is fitted on its independent columns, so that the result can still predict.
@@ -75,13 +75,13 @@ def fit_firth(rows: Rows) -> EdgeFit:
     return EdgeFit("singular", theta, variance, separated)
 
 
-def _firth(rows: Rows, separated: bool, start: Floats | None) -> EdgeFit:
+def _firth(rows: EdgeData, separated: bool, start: Floats | None) -> EdgeFit:
     optimum = maximise(rows, FIRTH, start=start)
     information = trigger_information(rows.states, rows.exposure, combine(rows.states, optimum.theta))
     return _from(optimum._replace(covariance=invert(information)[0]), separated)
 
 
-def fit_flips(rows: Rows, penalty: Floats | None = None) -> EdgeFit:
+def fit_flips(rows: EdgeData, penalty: Floats | None = None) -> EdgeFit:
     """Theta and the trigger rate from flips and dwell times. The edge's own state must be no column.
 
     This likelihood is not concave, so "separated" means that the climb from zero ran off to infinity.

@@ -12,7 +12,7 @@ from study.estimation.algebra import LOST_PIVOT, States, combine, gram, project,
 BINOMIAL, FIRTH, FLIPS = range(3)
 
 
-class Rows(NamedTuple):
+class EdgeData(NamedTuple):
     """One edge's data. A row stands for all the occasions on which the graph was in one state.
 
     Attributes:
@@ -67,7 +67,7 @@ def chances(logits: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 @vectorised
-def binomial_terms(rows: Rows, theta: Floats, firth: bool) -> tuple[float, Floats, Floats]:
+def binomial_terms(rows: EdgeData, theta: Floats, firth: bool) -> tuple[float, Floats, Floats]:
     """Rahman's Eq. 16, with its slope and curvature in each row's log-odds.
 
     `firth` adds half the log-determinant of the information. That acts as half an extra success and
@@ -101,7 +101,7 @@ def binomial_terms(rows: Rows, theta: Floats, firth: bool) -> tuple[float, Float
 
 
 @vectorised
-def flip_terms(rows: Rows, theta: Floats) -> tuple[float, Floats, Floats, Floats, float]:
+def flip_terms(rows: EdgeData, theta: Floats) -> tuple[float, Floats, Floats, Floats, float]:
     """The likelihood of flips at rate r = rate * expit(sign * logit), at the best rate for this theta.
 
     Returns its value, its slope and expected curvature in each row's log-odds, the `coupling` c of theta

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from study.arrays import Bools, Codes, Floats, Ints
 from study.compiled import compiled
 from study.estimation.algebra import States
-from study.estimation.likelihood import Rows
+from study.estimation.likelihood import EdgeData
 
 TABLED_EDGES = 12
 """Up to here a history reduces to counts for each of the 2**edges states."""
@@ -26,15 +26,15 @@ _NO_SIGN = np.empty(0)
 
 
 class Design(NamedTuple):
-    """One edge's `Rows`, with the states of all edges still packed."""
+    """One edge's `EdgeData`, with the states of all edges still packed."""
 
     packed: Packed
     events: Floats
     exposure: Floats
     sign: Floats = _NO_SIGN
 
-    def rows(self, columns: Ints) -> Rows:
-        return Rows(unpack(self.packed, columns), self.events, self.exposure, self.sign)
+    def rows(self, columns: Ints) -> EdgeData:
+        return EdgeData(unpack(self.packed, columns), self.events, self.exposure, self.sign)
 
     def logits(self, theta: Floats) -> Floats:
         """Each row's log-odds under one coefficient per edge, in time that grows with the non-zero ones."""
@@ -121,7 +121,7 @@ def reduce_triggers(edge: Codes, outcome: Bools, edges: int) -> Problems:
 
 
 def reduce_flips(edge: Codes, outcome: Bools, dwell: Floats, edges: int, triggers: int) -> Problems:
-    """The problems posed by the changes of state alone. `dwell` is the time before each and after the last."""
+    """The problems posed by changes of state alone. `dwell` is the time before each and after the last."""
     if edges <= TABLED_EDGES:
         return FlipTable(edges, triggers, *_count_flips(edge, dwell, edges))
     return FlipLog(edges, triggers, _log(edge, outcome), dwell)

@@ -10,7 +10,7 @@ import numpy as np
 from study.arrays import Floats
 from study.compiled import compiled
 from study.estimation.algebra import SAFE_PIVOT, States, gram, whiten
-from study.estimation.likelihood import Rows
+from study.estimation.likelihood import EdgeData
 from study.estimation.solver import CHEAP_COLUMNS, Optimum, maximise
 
 RUNAWAY_GAIN = 1e-7
@@ -23,7 +23,7 @@ def is_interior(optimum: Optimum) -> bool:
     return optimum.converged and optimum.pivot > SAFE_PIVOT and variance < 1 / SAFE_PIVOT
 
 
-def check_separation(rows: Rows) -> tuple[bool, Optimum | None]:
+def check_separation(rows: EdgeData) -> tuple[bool, Optimum | None]:
     """Whether the outcomes are separated, and the estimate if it was found on the way."""
     mixed_rows_span, one_column_separates = _inspect(rows.states, rows.events, rows.exposure)
     if mixed_rows_span or one_column_separates:

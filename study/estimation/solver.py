@@ -7,7 +7,15 @@ import numpy as np
 from study.arrays import Floats
 from study.compiled import vectorised
 from study.estimation.algebra import dot, invert, project
-from study.estimation.likelihood import BINOMIAL, FIRTH, FLIPS, Rows, binomial_terms, curvature, flip_terms
+from study.estimation.likelihood import (
+    BINOMIAL,
+    FIRTH,
+    FLIPS,
+    EdgeData,
+    binomial_terms,
+    curvature,
+    flip_terms,
+)
 
 TOLERANCE = 1e-7
 """Converged once a Newton step moves no coefficient further. A small gradient would be no proof:
@@ -35,7 +43,7 @@ class Optimum(NamedTuple):
 
 
 def maximise(
-    rows: Rows,
+    rows: EdgeData,
     likelihood: int = BINOMIAL,
     penalty: Floats | None = None,
     start: Floats | None = None,
@@ -52,7 +60,7 @@ def maximise(
 
 @vectorised
 def _evaluate(
-    rows: Rows, likelihood: int, penalty: Floats, theta: Floats
+    rows: EdgeData, likelihood: int, penalty: Floats, theta: Floats
 ) -> tuple[float, Floats, Floats, Floats]:
     if likelihood == FLIPS:
         value, residual, weight, coupling, _ = flip_terms(rows, theta)
@@ -112,7 +120,7 @@ def _climb(
     least_gain: float,
 ) -> tuple[Floats, float, Floats, float, bool]:
     # Numba is slow to recognise a named tuple that comes from Python, so it is put together here.
-    rows = Rows(states, events, exposure, sign)
+    rows = EdgeData(states, events, exposure, sign)
     cheap = len(theta) <= CHEAP_COLUMNS or likelihood == FIRTH
     value, gradient, weight, coupling = _evaluate(rows, likelihood, penalty, theta)
     inverse, pivot, age = np.empty((0, 0)), 0.0, 0

@@ -9,7 +9,7 @@ import numpy as np
 
 from study.arrays import Bools, Floats, Ints
 from study.estimation.algebra import LOST_PIVOT, combine, gram, invert, project, whiten
-from study.estimation.likelihood import FLIPS, Rows, chances, flip_terms
+from study.estimation.likelihood import FLIPS, EdgeData, chances, flip_terms
 from study.estimation.solver import maximise
 from study.influence.timeline import Timeline
 from study.progress import Progress, silent
@@ -79,7 +79,7 @@ def fit_mechanism(
     return Mechanism(estimate, error)
 
 
-def _standard_errors(rows: Rows, theta: Floats, rate: float, penalty: Floats, block: Ints) -> Floats:
+def _standard_errors(rows: EdgeData, theta: Floats, rate: float, penalty: Floats, block: Ints) -> Floats:
     """For theta and the log rate, the larger of the posterior's deviation and a block jackknife's.
 
     Real contacts come in bursts, which the model takes for independent evidence. The jackknife leaves out

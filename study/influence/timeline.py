@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from study.arrays import Floats, Ints
-from study.estimation.likelihood import Rows
+from study.estimation.likelihood import EdgeData
 from study.estimation.problems import Packed, signs, unpack
 
 MEMORY_QUANTILES = (0.3, 0.6, 0.8, 0.9, 0.96)
@@ -82,7 +82,7 @@ class Timeline:
         left = self.group[self.borders.searchsorted(self.changes(edge)) - 1]
         return np.bincount(self.block[left], minlength=self.block[-1] + 1)
 
-    def rows(self, child: int, parents: Ints) -> tuple[Rows, Ints]:
+    def rows(self, child: int, parents: Ints) -> tuple[EdgeData, Ints]:
         """The child's regression and each row's block. The columns are `parents`, the intercept, and for
         each span of `memory` whether the child has changed within it.
 
@@ -104,4 +104,4 @@ class Timeline:
         packed = self.packed.take(group, axis=1)
         states = np.vstack([unpack(packed, parents), level >= 0, level <= np.arange(levels - 1)[:, None]])
         events, exposure = np.array([flips[seen], dwell[seen]])
-        return Rows(states, events, exposure, signs(packed, child)), self.block[group]
+        return EdgeData(states, events, exposure, signs(packed, child)), self.block[group]

@@ -21,18 +21,15 @@ from typing import NamedTuple
 import numpy as np
 
 from study.arrays import Codes, Floats, Ints
-from study.compiled import compiled
+from study.compiled import lean, lean_subroutine
 from study.prefetch import prefetch
 
 EMPTY = -1
 _START, _CAPACITY, _SIZE, _PENDING = range(4)
 _END, _ABANDONED = range(2)
 
-# For kernels that allocate nothing. Counting references to a tuple's arrays would cost more than a probe.
-lean = compiled(_nrt=False)
 
-
-class Table(NamedTuple):
+class PairTable(NamedTuple):
     """A row for each node, keyed by int32 from zero up. Keep no view of the arrays: `reserve` resizes them.
 
     Attributes:
@@ -50,13 +47,15 @@ class Table(NamedTuple):
     usage: Ints
 
 
-def new_table(nodes: int, blank: tuple[float, ...]) -> Table:
+def new_table(nodes: int, blank: tuple[float, ...]) -> PairTable:
     """An empty table whose keys each carry `len(blank)` values."""
     rows, usage = np.zeros((nodes, 4), np.int64), np.zeros(2, np.int64)
-    return Table(rows, np.empty(0, np.int32), np.empty((0, len(blank))), np.array(blank, np.float64), usage)
+    return PairTable(
+        rows, np.empty(0, np.int32), np.empty((0, len(blank))), np.array(blank, np.float64), usage
+    )
 
 
-def reserve(table: Table, rows: Codes) -> None:
+def reserve(table: PairTable, rows: Codes) -> None:
     """Make room for one `insert` per entry of `rows`; negative entries are skipped.
 
     The room assumes that every key is new, so reserve for up to about a million inserts at a time.
@@ -73,20 +72,44 @@ def reserve(table: Table, rows: Codes) -> None:
         table.values.resize((slots, len(table.blank)), refcheck=False)
 
 
-@lean
-def size(table: Table, row: int) -> int:
+def packed_copy(table: PairTable) -> PairTable:
+    """A copy with no slot outside its rows."""
+    _compact(table, np.argsort(table.rows[:, _START]))
+    end = table.usage[_END]
+    arrays = table.rows, table.keys[:end], table.values[:end], table.blank, table.usage
+    return PairTable(*(array.copy() for array in arrays))
+
+
+def is_sound(table: PairTable, key_limit: int) -> bool:
+    """Whether a `packed_copy` from outside, of the right types and widths, keeps every probe in bounds."""
+    slots, (start, capacity, held, pending) = len(table.keys), table.rows.T
+    if table.usage.tolist() != [slots, 0] or len(table.values) != slots or pending.any():
+        return False
+    if table.rows.min(initial=0) < 0 or table.rows.max(initial=0) > slots or _overfull(held, capacity).any():
+        return False
+    used = np.flatnonzero(capacity)
+    used = used[np.argsort(start[used])]
+    if not np.array_equal(np.append(start[used], slots), np.append(0, np.cumsum(capacity[used]))):
+        return False
+    if table.keys.min(initial=EMPTY) < EMPTY or table.keys.max(initial=EMPTY) >= key_limit:
+        return False
+    return np.array_equal(np.add.reduceat(table.keys != EMPTY, start[used], dtype=np.int32), held[used])
+
+
+@lean_subroutine
+def size(table: PairTable, row: int) -> int:
     """How many keys the row holds."""
     return table.rows[row, _SIZE]
 
 
-@lean
-def span(table: Table, row: int) -> tuple[int, int]:
+@lean_subroutine
+def span(table: PairTable, row: int) -> tuple[int, int]:
     """The row's first slot and the one after its last. Some slots between them are EMPTY."""
     return table.rows[row, _START], table.rows[row, _START] + table.rows[row, _CAPACITY]
 
 
-@lean
-def find(table: Table, row: int, key: int) -> int:
+@lean_subroutine
+def find(table: PairTable, row: int, key: int) -> int:
     """The key's slot, or EMPTY."""
     if table.rows[row, _SIZE] == 0:
         return EMPTY
@@ -94,8 +117,8 @@ def find(table: Table, row: int, key: int) -> int:
     return slot if table.keys[slot] == key else EMPTY
 
 
-@lean
-def insert(table: Table, row: int, key: int) -> int:
+@lean_subroutine
+def insert(table: PairTable, row: int, key: int) -> int:
     """The key's slot, which is made and filled with `blank` if the key is new."""
     slot = find(table, row, key)
     if slot != EMPTY:
@@ -110,50 +133,56 @@ def insert(table: Table, row: int, key: int) -> int:
     return slot
 
 
-@lean
-def expect(table: Table, row: int, key: int, writing: bool) -> None:
+@lean_subroutine
+def expect_row(table: PairTable, row: int) -> None:
+    """Start fetching where the row lies, which `expect` has to read."""
+    prefetch(table.rows, row * table.rows.shape[1])
+
+
+@lean_subroutine
+def expect(table: PairTable, row: int, key: int, writing: bool) -> None:
     """Start fetching what a `find` of this key will read, or an `insert` write."""
-    slot = _home(table.rows[row, _START], table.rows[row, _CAPACITY], key)
+    slot = home(table.rows[row, _START], table.rows[row, _CAPACITY], key)
     prefetch(table.keys, slot)
     if writing:
         prefetch(table.values, slot * len(table.blank))
 
 
-@lean
-def _home(start: int, capacity: int, key: int) -> int:
-    """Fibonacci hashing, which spreads consecutive codes evenly."""
+@lean_subroutine
+def home(start: int, capacity: int, key: int) -> int:
+    """The first slot to try for a key. Fibonacci hashing spreads consecutive codes evenly."""
     return start + (((key * 0x9E3779B1) & 0xFFFFFFFF) * capacity >> 32)
 
 
-@lean
+@lean_subroutine
 def _probe(keys: Codes, start: int, capacity: int, key: int) -> int:
     """The slot that holds the key or would take it, by linear probing."""
-    slot = _home(start, capacity, key)
+    slot = home(start, capacity, key)
     while keys[slot] != key and keys[slot] != EMPTY:
         slot = slot + 1 if slot + 1 < start + capacity else start
     return slot
 
 
-@lean
+@lean_subroutine
 def _overfull(keys: int, capacity: int) -> bool:
     return 6 * keys > 5 * capacity
 
 
-@lean
+@lean_subroutine
 def _larger(capacity: int) -> int:
     # Growing by half keeps rows two thirds full on average.
     return capacity + capacity // 2 + 2
 
 
-@lean
-def _move(table: Table, source: int, target: int) -> None:
+@lean_subroutine
+def _move(table: PairTable, source: int, target: int) -> None:
     table.keys[target] = table.keys[source]
     for column in range(len(table.blank)):
         table.values[target, column] = table.values[source, column]
 
 
-@lean
-def _grow(table: Table, row: int) -> None:
+@lean_subroutine
+def _grow(table: PairTable, row: int) -> None:
     """Rehash the row into a larger block at the arena's end."""
     start, capacity = table.usage[_END], _larger(table.rows[row, _CAPACITY])
     if start + capacity > len(table.keys):
@@ -169,7 +198,7 @@ def _grow(table: Table, row: int) -> None:
 
 
 @lean
-def _room_needed(table: Table, rows: Codes) -> int:
+def _room_needed(table: PairTable, rows: Codes) -> int:
     for row in rows:
         if row >= 0:
             table.rows[row, _PENDING] += 1
@@ -186,7 +215,7 @@ def _room_needed(table: Table, rows: Codes) -> int:
 
 
 @lean
-def _compact(table: Table, rows_by_start: Ints) -> None:
+def _compact(table: PairTable, rows_by_start: Ints) -> None:
     """Slide the rows down over the blocks that growing rows left behind."""
     end = 0
     for row in rows_by_start:

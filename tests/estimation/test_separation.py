@@ -4,7 +4,7 @@ from scipy.optimize import linprog
 from scipy.special import expit
 
 from study.estimation.edges import fit_mle
-from study.estimation.likelihood import Rows
+from study.estimation.likelihood import EdgeData
 from study.estimation.separation import check_separation
 
 
@@ -19,7 +19,7 @@ def random_rows(rng, columns, size, repeats):
     states = (rng.random((columns, size)) < rng.uniform(0.1, 0.9, (columns, 1))).astype(np.uint8)
     exposure = rng.integers(1, repeats + 1, size)
     events = rng.binomial(exposure, expit(rng.normal(0, rng.uniform(0, 4) / columns**0.5, columns) @ states))
-    return Rows(states, events * 1.0, exposure * 1.0, np.empty(0))
+    return EdgeData(states, events * 1.0, exposure * 1.0, np.empty(0))
 
 
 @pytest.mark.parametrize(("columns", "sizes", "trials"), [((1, 7), (1, 30), 400), ((17, 25), (30, 90), 120)])

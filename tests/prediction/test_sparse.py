@@ -1,9 +1,10 @@
 from collections import Counter
+from itertools import product
 
 import numpy as np
 import pytest
 
-from study.prediction.sparse import EMPTY, find, insert, new_table, reserve, size, span
+from study.prediction.sparse import EMPTY, find, insert, is_sound, new_table, packed_copy, reserve, size, span
 
 
 def count_pairs(table, rows, keys):
@@ -40,3 +41,19 @@ def test_abandoned_blocks_are_reused_when_all_rows_grow_together():
 def test_an_insert_that_was_not_reserved_raises():
     with pytest.raises(IndexError, match="not reserved"):
         insert(new_table(3, blank=(0.0,)), 1, 2)
+
+
+def test_a_packed_copy_is_sound_until_any_of_its_bookkeeping_changes():
+    rng, table = np.random.default_rng(0), new_table(9, blank=(0.0, 0.0))
+    assert is_sound(packed_copy(table), 9)
+    count_pairs(table, *rng.integers(8, size=(2, 40)))
+    assert is_sound(packed_copy(table), 9)
+    assert not is_sound(packed_copy(table), 7)
+    for name, size_of in [("rows", 32), ("usage", 2)]:
+        for place, change in product(range(size_of), (-1, 1, 1 << 62)):
+            damaged = packed_copy(table)
+            getattr(damaged, name).flat[place] += change
+            assert not is_sound(damaged, 9)
+    full = packed_copy(table)
+    full.keys[full.keys == EMPTY] = 0
+    assert not is_sound(full, 9)

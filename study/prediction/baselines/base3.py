@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from study.arrays import Codes, Floats, Ints
+from study.compiled import lean
 from study.errors import StudyError
 from study.prediction.baselines.memory import Baseline, Step, look_up, release
 from study.prediction.protocol import Training
-from study.prediction.sparse import EMPTY, Table, insert, lean, new_table, reserve
+from study.prediction.sparse import EMPTY, PairTable, insert, new_table, reserve
 
 # By [in EdgeBank, among the most popular]: the two indicators' weighted sum, and t-CoMem's weight.
 _INDICATORS = np.array([[0.0, 0.70], [0.45, 0.35 + 0.45]])
@@ -42,7 +43,7 @@ class _Popularity(NamedTuple):
 class _Memory(NamedTuple):
     """`latest` is each source's last event, and `previous` links each event to its source's one before."""
 
-    pairs: Table
+    pairs: PairTable
     slots: Ints
     popularity: _Popularity
     latest: Codes

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from study.arrays import Floats, Ints
+from study.compiled import lean
 from study.prediction.baselines.memory import Baseline, Step, look_up, release
 from study.prediction.protocol import Training
-from study.prediction.sparse import EMPTY, Table, insert, lean, new_table, reserve
+from study.prediction.sparse import EMPTY, PairTable, insert, new_table, reserve
 
 _WINDOW_SHARE = 0.15
 
@@ -43,7 +44,7 @@ class WindowedEdgeBank(EdgeBank):
 
 
 @lean
-def _replay(step: Step, last_times: Table, slots: Ints, window: float, scores: Floats) -> None:
+def _replay(step: Step, last_times: PairTable, slots: Ints, window: float, scores: Floats) -> None:
     seen = step.seen
     for query, source in enumerate(step.query_src):
         for event in range(seen, step.visible[query]):

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from study.arrays import Codes, Floats, Ints
-from study.compiled import compiled
+from study.compiled import compiled, lean
 from study.errors import StudyError
 from study.prediction.baselines.memory import Baseline, Step, look_up, release
 from study.prediction.protocol import Training
-from study.prediction.sparse import EMPTY, Table, insert, lean, new_table, reserve
+from study.prediction.sparse import EMPTY, PairTable, insert, new_table, reserve
 from study.streams.events import Events
 from study.streams.queries import Queries
 
@@ -90,7 +90,7 @@ def _costs(rules: tuple[str, ...]) -> Floats:
 
 
 @lean
-def _gather(step: Step, pairs: Table, slots: Ints, destinations: Codes, statistics: Codes) -> None:
+def _gather(step: Step, pairs: PairTable, slots: Ints, destinations: Codes, statistics: Codes) -> None:
     """Times are given as their rank among the stream's distinct times, from 1."""
     seen = step.seen
     moment = destinations[step.dst[seen - 1], 0] if seen else 0

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from study.arrays import Codes, Floats, Ints
+from study.compiled import lean
 from study.prediction.protocol import Predictor
-from study.prediction.sparse import EMPTY, Table, find, lean, span
+from study.prediction.sparse import EMPTY, PairTable, find, span
 from study.streams.events import Events
 from study.streams.queries import Queries
 
@@ -90,7 +91,7 @@ def _read_only(array: np.ndarray) -> np.ndarray:
 
 
 @lean
-def look_up(table: Table, row: int, listed: Codes, slots: Ints) -> None:
+def look_up(table: PairTable, row: int, listed: Codes, slots: Ints) -> None:
     """Set `slots[z]`, EMPTY until now, for each listed z that the row holds; a short row is set whole."""
     start, stop = span(table, row)
     if stop - start > 4 * len(listed):
@@ -103,7 +104,7 @@ def look_up(table: Table, row: int, listed: Codes, slots: Ints) -> None:
 
 
 @lean
-def release(table: Table, row: int, listed: Codes, slots: Ints) -> None:
+def release(table: PairTable, row: int, listed: Codes, slots: Ints) -> None:
     """Undo `look_up`."""
     start, stop = span(table, row)
     for key in listed if stop - start > 4 * len(listed) else table.keys[start:stop]:

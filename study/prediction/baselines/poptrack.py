@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from study.arrays import Floats, Ints
+from study.compiled import lean
 from study.errors import StudyError
 from study.prediction.baselines.memory import Baseline, Step
 from study.prediction.protocol import Training
 from study.prediction.ranking import midranks
-from study.prediction.sparse import lean
 
 DECAYS = (0.1, 0.36, 0.6, 0.8, 0.9, 0.94, 0.97, 0.99, 0.997, 0.999, 1.0)
 """What validation chooses from. The published values run from 0.36 to 0.997."""

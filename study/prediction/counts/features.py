@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from study.arrays import Codes, Floats, Ints
+from study.compiled import lean
 from study.prediction.counts.matching import Matches, match
 from study.prediction.counts.tables import (
     COOCCURRENCES,
@@ -17,7 +18,7 @@ from study.prediction.counts.tables import (
     Tables,
     fade,
 )
-from study.prediction.sparse import EMPTY, lean
+from study.prediction.sparse import EMPTY
 
 BACKOFFS = ("marginal", "continuation")
 ADDITIONS = {

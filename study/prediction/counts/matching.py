@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from study.arrays import Codes, Floats, Ints
-from study.prediction.sparse import EMPTY, Table, expect, find, lean, span
+from study.compiled import lean
+from study.prediction.sparse import EMPTY, PairTable, expect, find, span
 
 
 class Matches(NamedTuple):
@@ -48,7 +49,7 @@ def copy_repeats(matches: Matches, candidates: Codes, out: Floats, at: int) -> N
 
 
 @lean
-def match(matches: Matches, table: Table, row: int, candidates: Codes) -> int:
+def match(matches: Matches, table: PairTable, row: int, candidates: Codes) -> int:
     """List the marked candidates that the row holds and return their number. A repeat is listed once."""
     start, stop = span(table, row)
     found = 0

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from study.arrays import Codes, Floats, Ints
+from study.compiled import lean
 from study.prediction.counts.features import SCRATCH_ROWS, Smoothing, describe, feature_rows
 from study.prediction.counts.matching import Matches, copy_repeats, mark, new_matches, unmark
 from study.prediction.counts.tables import Tables, absorb, new_tables, reserve_tables
-from study.prediction.sparse import lean
 from study.progress import Progress, silent
 from study.streams.events import Events
 from study.streams.queries import Queries

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from study.arrays import Codes, Floats
-from study.prediction.sparse import EMPTY, Table, expect, insert, lean, new_table, reserve, size
+from study.compiled import lean
+from study.prediction.sparse import EMPTY, PairTable, expect, insert, new_table, reserve, size
 from study.prefetch import prefetch
 
 # Columns of `Tables.nodes`: c(z), last(z) and N(z), then the totals of the node's row in the three tables.
@@ -32,9 +33,9 @@ class Tables(NamedTuple):
     nodes: Floats
     totals: Floats
     history: Codes
-    pairs: Table
-    transitions: Table
-    cooccurrences: Table
+    pairs: PairTable
+    transitions: PairTable
+    cooccurrences: PairTable
     cooccurring: bool
     tau: float
 
@@ -95,7 +96,7 @@ def raised(level: float, now: float) -> float:
 
 
 @lean
-def _count(table: Table, row: int, key: int, now: float) -> int:
+def _count(table: PairTable, row: int, key: int, now: float) -> int:
     slot = insert(table, row, key)
     table.values[slot, LEVEL] = raised(table.values[slot, LEVEL], now)
     return slot

@@ -6,7 +6,7 @@ None depends on a node's id, on the unit of time, or on the other candidates.
 import numpy as np
 
 from study.arrays import Codes, Floats
-from study.compiled import compiled
+from study.compiled import compiled, lean
 from study.prediction.counts.features import feature_rows
 from study.prediction.counts.fitting import Singles
 from study.prediction.counts.matching import Matches, match
@@ -35,7 +35,7 @@ from study.prediction.plus.traces import (
     sequence_key,
     squash,
 )
-from study.prediction.sparse import EMPTY, Table, find, lean
+from study.prediction.sparse import EMPTY, PairTable, find
 
 
 def _named(group: str, prefix: str, names: str) -> dict[str, str]:
@@ -155,7 +155,7 @@ def detail(traces: Traces, paths: Paths, u: int, time: float, candidates: Codes,
 
 # Inlined, because a lean kernel may not return a view.
 @compiled(inline="always")
-def _entry(table: Table, row: int, key: int) -> Floats:
+def _entry(table: PairTable, row: int, key: int) -> Floats:
     """The key's values, which are blank if it is absent."""
     slot = EMPTY if row == EMPTY or key == EMPTY else find(table, row, key)
     return table.blank if slot == EMPTY else table.values[slot]

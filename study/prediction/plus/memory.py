@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from study.arrays import Codes, Floats, Ints
+from study.compiled import lean
 from study.prediction.counts.features import SCRATCH_ROWS, Smoothing, add_scaled, describe
 from study.prediction.counts.fitting import Singles
 from study.prediction.counts.matching import Matches, copy_repeats, mark, new_matches, unmark
@@ -15,7 +16,6 @@ from study.prediction.plus.features import FEATURES, SCREENED, detail, screen
 from study.prediction.plus.negatives import MAX_LIST, Proposer, propose, slide, thin
 from study.prediction.plus.paths import Paths, new_paths, spread
 from study.prediction.plus.traces import Traces, absorb_event, new_traces, reserve_traces
-from study.prediction.sparse import lean
 from study.progress import Progress, silent
 from study.streams.events import Events
 from study.streams.queries import Queries

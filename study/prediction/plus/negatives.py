@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from study.arrays import Bools, Codes, Floats, Ints
+from study.compiled import lean
 from study.prediction.plus.paths import RECENT, Paths
 from study.prediction.plus.traces import NEIGHBOURS, Traces
-from study.prediction.sparse import EMPTY, lean
+from study.prediction.sparse import EMPTY
 from study.streams.events import Events
 
 # Draws per query: the source's partner of rank r with chance _PARTNER / r, about _PATH ends of short paths,

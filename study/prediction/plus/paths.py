@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from study.arrays import Codes, Floats
+from study.compiled import lean
 from study.prediction.plus.traces import NEIGHBOURS, PARTNERS, Traces
-from study.prediction.sparse import EMPTY, lean
+from study.prediction.sparse import EMPTY
 
 # Of the paths u - w - y: their sum with less weight for a well-connected w, their sum with more weight for
 # recent partners, the latest time by which both links were seen, and the latest time of a link w - y.

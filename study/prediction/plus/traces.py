@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from study.arrays import Codes, Floats
+from study.compiled import lean
 from study.prediction.counts.tables import (
     Tables,
     absorb,
@@ -13,7 +14,7 @@ from study.prediction.counts.tables import (
     raised,
     reserve_tables,
 )
-from study.prediction.sparse import EMPTY, Table, find, insert, lean, new_table, reserve
+from study.prediction.sparse import EMPTY, PairTable, find, insert, new_table, reserve
 
 DEPTH = 5
 NEIGHBOURS = 24
@@ -54,9 +55,9 @@ class Traces(NamedTuple):
     tables: Tables
     sent: Floats
     received: Floats
-    pairs: Table
-    incoming: Table
-    sequences: Table
+    pairs: PairTable
+    incoming: PairTable
+    sequences: PairTable
     neighbours: Codes
     met: Floats
     length: Floats
