@@ -22,6 +22,7 @@ from study.streams.reading.columns import (
     split_spec,
     undecided,
 )
+from study.streams.reading.groups import find_groups, group_candidates
 from study.streams.reading.rows import IdsAndTimes, read_rows
 from study.streams.reading.table import InputTable, open_table
 from study.streams.reading.times import DURATION_READING, looks_dated, sample_numbers
@@ -42,10 +43,12 @@ class Intervals:
         frame: `u` < `v` in the user's ids, `start` < `end`, sorted by all four. A pair's intervals neither
             overlap nor touch. Times are Int64 if whole, otherwise Float64; dates are seconds since 1970.
         reading: one line that says how the source was read and which rows were left out.
+        groups: each `node` and its `group`, if two further columns give the nodes' roles or classes.
     """
 
     frame: pl.DataFrame
     reading: str
+    groups: pl.DataFrame | None = None
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -78,7 +81,9 @@ def read_intervals(
         raise StudyError(
             f"{table.name} gives each interval's length: drop --width, or pass --columns U,V,TIME"
         )
-    rows = read_rows(table, chosen)
+    spare = group_candidates(table, [column.place for column in chosen])
+    rows = read_rows(table, chosen, spare)
+    groups, grouping = find_groups(table, rows, spare)
     if columns is None and has_two_id_spaces(table, chosen[0].place, chosen[1].place):
         _require_disjoint_ids(table, rows)
     ids = rows.ids.sort()
@@ -123,7 +128,7 @@ def read_intervals(
         f" nodes {labels[0]} and {labels[1]}, {form} ({rows.readings[0]}{', in seconds' if unit > 1 else ''})"
         + (f"; rows left out: {dropped}" if dropped else "")
     )
-    return Intervals(merged, reading)
+    return Intervals(merged, reading + grouping, groups)
 
 
 def _given(table: InputTable, spec: ColumnSpec) -> tuple[list[Column], bool]:
