@@ -37,6 +37,9 @@ Bipartite = Annotated[
         help="Keep equal source and destination ids apart. By default only where the file says so.",
     ),
 ]
+SkipBadRows = Annotated[
+    bool, typer.Option("--skip-bad-rows", help="Leave out and count the rows that cannot be read.")
+]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="For the negatives and the fit.")]
 DataRoot = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder that holds benchmarks.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only a JSON list.")]
@@ -58,6 +61,7 @@ def evaluate(
     negatives: Negatives = None,
     columns: Columns = None,
     bipartite: Bipartite = None,
+    skip_bad_rows: SkipBadRows = False,
     runs: Annotated[int, typer.Option(min=1, metavar="N", help="Runs, with consecutive seeds.")] = 1,
     seed: Seed = 0,
     data_root: DataRoot = None,
@@ -78,7 +82,9 @@ def evaluate(
         check_negatives(negatives or "all")
         for name in names:
             make_predictor(name)
-        events = load_stream(data, columns=columns, bipartite=bipartite, root=data_root)
+        events = load_stream(
+            data, columns=columns, bipartite=bipartite, root=data_root, skip_bad_rows=skip_bad_rows
+        )
         print(f"Read {events.reading}", flush=True)
         for name in names:
             with progress_bar() as report:

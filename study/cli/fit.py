@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from study.cli.evaluate import SkipBadRows
 from study.cli.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ def fit(
     width: Annotated[
         float | None, typer.Option(metavar="W", help="A contact at time t covers [t - W, t].")
     ] = None,
+    skip_bad_rows: SkipBadRows = False,
     min_changes: Annotated[
         int, typer.Option(metavar="N", help="Leave out edges that start or end fewer times.")
     ] = 20,
@@ -48,14 +50,13 @@ def fit(
     from study.influence.files import CAVEAT, FILES, check_folder, write_influence
     from study.influence.fitting import fit_influence
     from study.report.influence import render_influence
+    from study.streams.reading.intervals import read_intervals
 
     out = out or Path(f"{file.stem}-influence")
     check_folder(out, file)
     with progress_bar() as progress:
         influence = fit_influence(
-            file,
-            columns=columns,
-            width=width,
+            read_intervals(file, columns=columns, width=width, skip_bad_rows=skip_bad_rows),
             min_changes=min_changes,
             max_edges=max_edges,
             prior_scale=prior_scale,

@@ -5,7 +5,17 @@ from typing import Annotated
 
 import typer
 
-from study.cli.evaluate import Bipartite, Columns, Data, DataRoot, Json, Negatives, Schedule, Seed
+from study.cli.evaluate import (
+    Bipartite,
+    Columns,
+    Data,
+    DataRoot,
+    Json,
+    Negatives,
+    Schedule,
+    Seed,
+    SkipBadRows,
+)
 from study.cli.progress import progress_bar
 
 commands = typer.Typer()
@@ -24,6 +34,7 @@ def train(
     negatives: Negatives = None,
     columns: Columns = None,
     bipartite: Bipartite = None,
+    skip_bad_rows: SkipBadRows = False,
     seed: Seed = 0,
     data_root: DataRoot = None,
     replace: Annotated[
@@ -36,7 +47,9 @@ def train(
 
     check_built_in(predictor)
     check_target(save, replace)
-    events = load_stream(data, columns=columns, bipartite=bipartite, root=data_root)
+    events = load_stream(
+        data, columns=columns, bipartite=bipartite, root=data_root, skip_bad_rows=skip_bad_rows
+    )
     print(f"Read {events.reading}", flush=True)
     with progress_bar() as report:
         fitted = fit_predictor(

@@ -19,7 +19,9 @@ def test_the_pool_does_not_tell_which_newcomer_gets_an_answer():
         askers[len(rows)] = newcomers
         rows.append((agent, newcomers[rng.integers(8)]))
     events = study.read_events(frame(rows))
-    assert events.pool_rule == "nodes" and f"candidates come from all {events.nodes:,} nodes" in events.reading
+    assert (
+        events.pool_rule == "nodes" and f"candidates come from all {events.nodes:,} nodes" in events.reading
+    )
 
     # The best that can be done is to put the latest askers first, in any order.
     pool = set(events.ids.gather(events.pool))

@@ -21,16 +21,24 @@ def test_split_is_tgbs_on_tied_streams(borderline):
     compared = 0
     sizes = [size for size in range(10, 1500) if falls_short(size) == borderline]
     for size in sizes:
-        time = np.sort(rng.integers(0, rng.choice([4, size // 2, 100 * size]), size)) + rng.choice([0, 10**9])
+        time = np.sort(rng.integers(0, rng.choice([4, 7, size // 2, 100 * size]), size)) + rng.choice(
+            [0, 10**9]
+        )
         masks = dataset.generate_splits(None, {"timestamps": time, "sources": time, "destinations": time})
         train, validation, test = (time[mask] for mask in masks)
         if len(test) and len(set(train)) > 1 and len(set(validation)) > 1:
             assert split_events(stream(time)) == (len(train), size - len(test)), size
             compared += 1
+        elif len(set(time)) >= 5:
+            parts = [set(part) for part in np.split(time, split_events(stream(time)))]
+            assert (
+                sum(map(len, parts)) == len(set(time))
+                and min(len(parts[0]), len(parts[1]), 2 * len(parts[2])) >= 2
+            )
         else:
-            with pytest.raises(StudyError, match=r"is empty|no duration"):
+            with pytest.raises(StudyError, match="too few different times"):
                 split_events(stream(time))
-    assert compared > len(sizes) / 2
+    assert compared > len(sizes) / 3
 
 
 @pytest.mark.parametrize(

@@ -34,11 +34,14 @@ def load_stream(
     bipartite: bool | None = None,
     root: str | Path | None = None,
     extra: ExtraSpec = False,
+    skip_bad_rows: bool = False,
 ) -> Events:
     """Events from a path, a frame, an `Events` or a benchmark's name. A file of that name comes first."""
     named = isinstance(data, str) and (data.lower() in _BY_LOWER_CASE or data.startswith("tgbl-"))
     if not named or Path(data).is_file():
-        return read_events(data, columns=columns, bipartite=bipartite, extra=extra)
+        return read_events(
+            data, columns=columns, bipartite=bipartite, extra=extra, skip_bad_rows=skip_bad_rows
+        )
     if extra:
         raise StudyError(f"the benchmark {data} is read without other columns: pass its edge list as a file")
     if columns is not None or bipartite:

@@ -1,6 +1,7 @@
 """Lines of text as blocks of data rows."""
 
 import re
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -9,6 +10,8 @@ from study.errors import StudyError
 from study.streams.reading.layout import VALUE, Layout, tidy
 
 LINE = "line"
+# Told the line numbers of rows that cannot be read, and what is wrong with the first of them.
+OnBadRows = Callable[[pl.Series, str], None]
 
 
 class Block(NamedTuple):
@@ -21,6 +24,10 @@ class Block(NamedTuple):
     ids: list[pl.Series]
     times: list[pl.Series]
     extra: list[pl.Series]
+
+    def filter(self, kept: pl.Series) -> "Block":
+        groups = ([cells.filter(kept) for cells in group] for group in (self.ids, self.times, self.extra))
+        return Block(self.lines.filter(kept), *groups)
 
 
 def _without_comments(layout: Layout, text: str, first_line: int) -> str:
@@ -44,7 +51,9 @@ def _without_comments(layout: Layout, text: str, first_line: int) -> str:
     return re.sub(rf"(?m)\n[ \t]*{layout.comment}$", blank, text)[1:]
 
 
-def parse_block(layout: Layout, text: str, columns: list[int], first_line: int) -> tuple[pl.DataFrame, int]:
+def parse_block(
+    layout: Layout, text: str, columns: Sequence[int], first_line: int, on_bad: OnBadRows
+) -> tuple[pl.DataFrame, int]:
     """The data rows of whole lines of text, as in `InputTable.read`, and the next line's number."""
     text = tidy(layout, _without_comments(layout, text, first_line))
     width = len(layout.header)
@@ -79,10 +88,8 @@ def parse_block(layout: Layout, text: str, columns: list[int], first_line: int) 
     if block[names[width]].count():
         long = block.filter(pl.col(names[width]).str.strip_chars() != "")
         if len(long):
-            raise StudyError(
-                f"{layout.name}, line {long[LINE][0]}: more than the {width} fields of the other rows:"
-                " quote values that hold the separator"
-            )
+            on_bad(long[LINE], f"more than the {width} fields of the other rows (is a separator unquoted?)")
+            block = block.join(long, on=LINE, how="anti", maintain_order="left")
     # A row with any text in its time column is no blank one, and most blocks have only such rows.
     times = block[names[columns[-1]]]
     if times.has_nulls() or times.str.starts_with(" ").any() or quoted:
@@ -90,12 +97,16 @@ def parse_block(layout: Layout, text: str, columns: list[int], first_line: int) 
     # A row that lost a field has its later ones in the wrong columns, unless rows here often end early.
     if len(layout.sample[-1]) >= 0.9 * len(layout.sample[0]) and block[names[width - 1]].has_nulls():
         lines = text.split("\n")
-        for line in block.filter(pl.col(names[width - 1]).is_null())[LINE]:
-            if (row := lines[line - first_line]).count(layout.separator) < width - 1 and not row.count(
-                '"'
-            ) % 2:
-                raise StudyError(
-                    f"{layout.name}, line {line}: {row[:40]!r} has fewer than the {width} fields of the other"
-                    " rows: complete or remove it"
-                )
+        rows = {at: lines[at - first_line] for at in block.filter(pl.col(names[width - 1]).is_null())[LINE]}
+        short = [
+            at
+            for at, row in rows.items()
+            if row.count(layout.separator) < width - 1 and not row.count('"') % 2
+        ]
+        if short:
+            on_bad(
+                pl.Series(short),
+                f"{rows[short[0]][:40]!r} has fewer than the {width} fields of the other rows",
+            )
+            block = block.filter(~pl.col(LINE).is_in(short))
     return block, next_line

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from datetime import date
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,68 +10,115 @@ from study.arrays import Bools, Codes
 from study.compiled import compiled
 from study.errors import StudyError
 from study.streams.events import Events, PoolRule
+from study.streams.reading import names
 from study.streams.reading.columns import (
+    Column,
     ColumnSpec,
     ExtraSpec,
-    event_columns,
     extra_columns,
-    has_two_id_spaces,
+    given_columns,
     left_out,
+    named,
+    split_spec,
 )
 from study.streams.reading.ids import find_codes, renumber
-from study.streams.reading.rows import read_rows
-from study.streams.reading.table import open_table
+from study.streams.reading.roles import find_ids, find_time, has_two_id_spaces, is_konect
+from study.streams.reading.rows import BadRows, read_rows
+from study.streams.reading.table import InputTable, TableSource, open_table
 from study.streams.reading.times import TimeColumn, join_times
+from study.streams.splits import describe_split
+
+EventSource = TableSource | Events
+_USAGE = "SRC,DST,TIME"
 
 
 def read_events(
-    source: Any, *, columns: ColumnSpec | None = None, bipartite: bool | None = None, extra: ExtraSpec = False
+    source: EventSource,
+    *,
+    columns: ColumnSpec | None = None,
+    bipartite: bool | None = None,
+    extra: ExtraSpec = False,
+    skip_bad_rows: bool = False,
 ) -> Events:
-    """Read events from a text or Parquet file, or from a Polars or pandas frame.
-
-    Rows are sorted by time, ties keeping their order, and nodes are numbered by first appearance, source
-    before destination. `Events.reading` says how the source was understood.
+    """Read events from a text, Parquet, JSON or spreadsheet file, or from a Polars or pandas frame.
 
     Args:
         source: a path or a frame. An `Events` is returned as it is.
-        columns: "SRC,DST,TIME" or a sequence of three, as names or 1-based positions. The time may carry a
-            date format, as in "sent:%d/%m/%Y". Without it the columns must be evident from the data.
+        columns: "SRC,DST,TIME" or a sequence of three, as names or 1-based positions. The time may join
+            columns, as in "day+clock", and carry a date format, as in "sent:%d/%m/%Y". Without it the columns
+            must be evident from the data.
         bipartite: whether equal source and destination ids are different nodes. By default they are only
             where the file says so: KONECT's `% bip`, or a header of users and items.
         extra: other columns to keep in `Events.extra`, as names or 1-based positions, or True for all.
+        skip_bad_rows: leave out and count rows with a missing id, a bad time, or too few or many fields.
+
+    Returns:
+        The events sorted by time, ties keeping their order, with nodes numbered by first appearance, source
+        before destination. Their `reading` says how the source was understood and what was left out.
 
     Raises:
-        StudyError: for a bad row, with its line, or where the reading is ambiguous, with the option to pass.
+        StudyError: for bad rows, with their count and the first one's line, or where the reading is
+            ambiguous, with the option to pass.
+
+    Example:
+        >>> events = read_events(pl.DataFrame({"from": ["a", "b"], "to": ["b", "c"], "time": [2, 1]}))
+        >>> events.to_frame().rows()
+        [('b', 'c', 1), ('a', 'b', 2)]
     """
     if isinstance(source, Events):
         return source
+    return _read_events(source, columns, bipartite, extra, skip_bad_rows, whole_stream=True)
+
+
+def _read_events(
+    source: TableSource,
+    columns: ColumnSpec | None,
+    bipartite: bool | None,
+    extra: ExtraSpec,
+    skip_bad_rows: bool,
+    whole_stream: bool,
+) -> Events:
+    """A batch that is not the `whole_stream` has no pool or split for its reading line to speak of."""
     table = open_table(source)
-    chosen = event_columns(table, columns)
+    chosen = _event_columns(table, columns)
+    declared = bipartite is not None
     if bipartite is None:
         bipartite = has_two_id_spaces(table, chosen[0].place, chosen[1].place)
-    kept = extra_columns(table, chosen, extra)
-    rows = read_rows(table, chosen, kept)
-    time = rows.times.pop()
-    in_order = bool((time[1:] >= time[:-1]).all())
-    if not in_order:
-        order = np.argsort(time, kind="stable")
-        time = time[order]
-        rows.first = rows.first[order]
-        rows.second = rows.second[order]
-        rows.extra = None if rows.extra is None else rows.extra[order]
-    events = number_nodes(rows.first, rows.second, time, rows.ids, bipartite)
-    src, dst, when = (table.label(column.place) for column in chosen)
-    spaces = "two id spaces" if bipartite else "one id space"
-    if events.pool_rule == "destinations" and not bipartite:
-        spaces = "no id is on both sides"
+    kept, bad = extra_columns(table, chosen, extra), BadRows(table)
+    rows = read_rows(table, chosen, bad, kept)
+    remarks = bad.settle(skip_bad_rows, len(rows.first)) + left_out(table, chosen, kept)
+    if not (rows.times[0][1:] >= rows.times[0][:-1]).all():
+        rows.take(np.argsort(rows.times[0], kind="stable"))
+        remarks = f"; sorted by time{remarks}"
+    events = number_nodes(rows.first, rows.second, rows.times[0], rows.ids, bipartite)
+    if whole_stream:
+        # Users and items are often both numbered from zero, which looks like one set of nodes.
+        peers = chosen[0].place in named(table, (names.SOURCES | names.ARROW_ENDS) - names.USERS - {"u"})
+        doubtful = events.ids.dtype.is_integer() and not (declared or peers or is_konect(table))
+        remarks = f"; {_describe_pool(events, doubtful)}{describe_split(events)}{remarks}"
+    src, dst, when = (column.label(table) for column in chosen)
     reading = (
         f"{table.name} ({table.form}): {len(events):,} events, {events.nodes:,} nodes; source {src},"
-        f" destination {dst}, time {when} ({rows.readings[0]}); {spaces}, so candidates come from"
-        f" all {len(events.pool):,} {events.pool_rule}"
-        + ("" if in_order else "; sorted by time")
-        + left_out(table, chosen, kept)
+        f" destination {dst}, time {when} ({rows.readings[0]}){remarks}"
     )
     return replace(events, dated=rows.dated[0], reading=reading, extra=rows.extra)
+
+
+def _event_columns(table: InputTable, spec: ColumnSpec | None) -> list[Column]:
+    if spec is not None:
+        return given_columns(table, split_spec(spec), (3,), _USAGE)
+    time = find_time(table, _USAGE)
+    return [*map(Column, find_ids(table, [*time.places], _USAGE)), time]
+
+
+def _describe_pool(events: Events, doubtful: bool) -> str:
+    pool = f"so candidates come from all {len(events.pool):,} {events.pool_rule}"
+    if events.pool_rule == "destinations":
+        return f"{'two id spaces' if events.bipartite else 'no id is on both sides'}, {pool}"
+    hint = (
+        " (pass --bipartite if the sides are different things, such as users and items)" if doubtful else ""
+    )
+    return f"one id space, {pool}{hint}"
 
 
 def number_nodes(src: Codes, dst: Codes, time: np.ndarray, ids: pl.Series, bipartite: bool) -> Events:
@@ -104,7 +150,9 @@ def _pool(rule: PoolRule, destinations: Codes, nodes: int) -> Codes:
     return np.flatnonzero(_occurs(destinations, nodes)).astype(np.int32)
 
 
-def append_events(events: Events, source: Any, *, columns: ColumnSpec | None = None) -> Events:
+def append_events(
+    events: Events, source: EventSource, *, columns: ColumnSpec | None = None, skip_bad_rows: bool = False
+) -> Events:
     """`events` followed by a further batch in the user's own ids.
 
     Existing codes are kept, and new ids take the next ones. The pool grows by its rule, and becomes every
@@ -115,9 +163,8 @@ def append_events(events: Events, source: Any, *, columns: ColumnSpec | None = N
         StudyError: if the batch begins before the last event, or has dates where `events` has numbers or
             the reverse.
     """
-    batch = read_events(source, columns=columns, bipartite=events.bipartite)
-    if batch.bipartite != events.bipartite:
-        batch = read_events(batch.to_frame(), bipartite=events.bipartite)
+    source, columns = (source.to_frame(), None) if isinstance(source, Events) else (source, columns)
+    batch = _read_events(source, columns, events.bipartite, False, skip_bad_rows, whole_stream=False)
     _require_same_kind(events, batch.dated, "the new events have")
     time = join_times([events.time, batch.time], "the extended stream")
     if batch.time[0] < events.time[-1]:

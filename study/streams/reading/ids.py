@@ -13,6 +13,9 @@ from study.streams.reading.layout import SHEET_ERROR
 MISSING = r"(?i)^(na|n/a|nan|-?inf|null|none|\\n|\?|-|<na>)$"
 # A spreadsheet's 1.23457E+18, like a float's 1.2e+18, has lost the digits that told ids apart.
 _ROUNDED = r"^\d[.,]\d{1,5}E\+(1[1-9]|[2-9]\d)$|^\d(\.\d{1,16})?e\+(1[6-9]|[2-9]\d)$"
+# Spellings of a whole number: pandas' 7.0, a spreadsheet's 1,007, and R's and NumPy's 1e+05.
+_WHOLE = r"^-?(\d+|[1-9]\d{0,2}([,\s]\d{3})+)(\.0+)?$"
+_EXPONENT = r"^-?\d(\.\d+)?[eE]\+(0\d|1[0-5])$"
 
 
 def compact(ids: pl.Series) -> pl.Series:
@@ -30,6 +33,7 @@ def compact(ids: pl.Series) -> pl.Series:
 
 def key_ids(blocks: list[pl.Series], keep_text: bool) -> tuple[Codes, pl.Series]:
     """The blocks, end to end, as keys into a series of distinct ids in which an unusable id is null."""
+    blocks = [block for block in blocks if len(block)]
     if all(block.dtype == pl.Int64 for block in blocks):
         keys, ids = _key_integers(pl.concat(blocks))
         return keys, ids.cast(pl.String) if keep_text else ids
@@ -111,11 +115,22 @@ def _clean(ids: pl.Series, keep_text: bool) -> pl.Series:
     if ids.str.contains(r"^ | $|[^ -~]").any():
         ids = ids.str.strip_chars().str.normalize("NFC")
     ids = ids.set(ids.str.contains(rf"^$|\n|^{SHEET_ERROR}$|{_ROUNDED}"), None)
-    numbered = ids.str.contains(r"^-?\d+(\.0+)?$")
-    if keep_text or not numbered.any() or not (numbered | ids.str.contains(MISSING)).all():
+    if keep_text or not ids.str.contains(f"{_WHOLE}|{_EXPONENT}|{MISSING}").all():
         return ids
-    # Among numbers, NA is a gap and no name, and 7.0 is how pandas writes a column that once had a gap.
-    ids = ids.set(~numbered.fill_null(False), None).str.replace(r"\.0+$", "")
+    values = ids.cast(pl.Float64, strict=False)
+    whole = (ids.str.contains(_EXPONENT) & (values == values.floor()) & (values.abs() < 2**53)).fill_null(
+        False
+    )
+    numbers = values.cast(pl.Int64, strict=False).cast(pl.String).zip_with(whole, ids)
+    numbered = numbers.str.contains(_WHOLE)
+    if not numbered.any() or not (numbered | ids.str.contains(MISSING)).all():
+        return ids
+    # Among numbers, NA is a gap and no name.
+    ids = (
+        numbers.set(~numbered.fill_null(False), None)
+        .str.normalize("NFKC")
+        .str.replace_all(r"\.0+$|[,\s]", "")
+    )
     return ids if (integers := _as_integers(ids)) is None else integers
 
 

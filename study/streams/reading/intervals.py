@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,18 +12,15 @@ from study.streams.reading.columns import (
     Column,
     ColumnSpec,
     filled_columns,
-    find_ids,
-    find_time,
     given_columns,
-    has_two_id_spaces,
-    is_konect,
+    left_out,
     named,
     split_spec,
-    undecided,
 )
 from study.streams.reading.groups import find_groups, group_candidates
-from study.streams.reading.rows import IdsAndTimes, read_rows
-from study.streams.reading.table import InputTable, open_table
+from study.streams.reading.roles import find_ids, find_time, has_two_id_spaces, is_konect, undecided
+from study.streams.reading.rows import BadRows, IdsAndTimes, read_rows
+from study.streams.reading.table import InputTable, TableSource, open_table
 from study.streams.reading.times import DURATION_READING, looks_dated, sample_numbers
 
 _USAGE = "U,V,START,END or U,V,START,+DURATION or U,V,TIME"
@@ -55,9 +51,13 @@ class Intervals:
 
 
 def read_intervals(
-    source: Any, *, columns: ColumnSpec | None = None, width: float | None = None
+    source: TableSource | Intervals,
+    *,
+    columns: ColumnSpec | None = None,
+    width: float | None = None,
+    skip_bad_rows: bool = False,
 ) -> Intervals:
-    """Read intervals from a text or Parquet file, or from a Polars or pandas frame.
+    """Read intervals from any file or frame that `read_events` takes.
 
     Args:
         source: a path or a frame. An `Intervals` is returned as it is.
@@ -65,9 +65,20 @@ def read_intervals(
             positions. Without it the columns must be evident from the data.
         width: a contact at time t covers [t - width, t]. By default, the evident step of the times.
             Widths and durations are in the unit of the times, or in seconds for dates.
+        skip_bad_rows: leave out and count the rows that cannot be read or that end before they start.
+
+    Returns:
+        Each pair's merged intervals as `frame`, with the columns `u`, `v`, `start` and `end`, and a `reading`
+        that says how the source was understood. A start of -Inf and an end of Inf become the record's ends.
 
     Raises:
-        StudyError: for a bad row, with its line, or where the reading is ambiguous, with the option to pass.
+        StudyError: for bad rows, with their count and the first one's line, or where the reading is
+            ambiguous, with the option to pass.
+
+    Example:
+        >>> calls = pl.DataFrame({"u": [1, 2], "v": [2, 1], "start": [0, 5], "end": [5, 9]})
+        >>> read_intervals(calls).frame.rows()
+        [(1, 2, 0, 9)]
     """
     if isinstance(source, Intervals):
         return source
@@ -81,17 +92,20 @@ def read_intervals(
         raise StudyError(
             f"{table.name} gives each interval's length: drop --width, or pass --columns U,V,TIME"
         )
-    spare = group_candidates(table, [column.place for column in chosen])
-    rows = read_rows(table, chosen, spare)
+    spare = group_candidates(table, [place for column in chosen for place in column.places])
+    labels, bad = [column.label(table) for column in chosen], BadRows(table)
+    rows = read_rows(table, chosen, bad, spare, open_ends=len(chosen) == 4 and not by_duration)
+    if len(chosen) == 4:
+        _drop_backward(table, rows, labels, by_duration, bad)
+    skipped = bad.settle(skip_bad_rows, len(rows.first))
     groups, grouping = find_groups(table, rows, spare)
     if columns is None and has_two_id_spaces(table, chosen[0].place, chosen[1].place):
         _require_disjoint_ids(table, rows)
-    ids = rows.ids.sort()
-    rank = rows.ids.rank("ordinal").to_numpy() - 1
+    ids = rows.ids.sort(nulls_last=True)
+    rank = rows.ids.arg_sort(nulls_last=True).arg_sort().to_numpy()
     first, second = rank[rows.first], rank[rows.second]
     frame = pl.DataFrame({"u": np.minimum(first, second), "v": np.maximum(first, second)})
     unit = _SECOND if rows.dated[0] else 1
-    labels = [table.label(column.place) for column in chosen]
     start = end = rows.times[0]
     missed = np.zeros(len(frame), np.bool_)
     if len(chosen) == 3:
@@ -100,35 +114,32 @@ def read_intervals(
         origin = "" if width else ", inferred from the spacing of the times"
         form = f"contacts that end at {labels[2]}, of width {ticks / unit:g}{origin}"
     elif by_duration:
-        lengths = _durations(table, rows, labels[3])
+        lengths = _durations(rows)
         missed = lengths == _MISSED_CALL
         end = _shifted(
             table, start, np.where(missed, 0, lengths) * float(unit) if unit > 1 else lengths * ~missed
         )
         form = f"start {labels[2]}, duration {labels[3]}"
     else:
-        if rows.dated[0] != rows.dated[1]:
-            raise StudyError(f"{table.name}: only one of {labels[2]} and {labels[3]} is dates: pass {_USAGE}")
         end = rows.times[1]
         form = f"start {labels[2]}, end {labels[3]}"
-    if (end < start).any():
-        problem = f"the interval ends before it starts: correct the row, or pass --columns {_USAGE}"
-        raise table.error_at(int(np.argmax(end < start)), [column.place for column in chosen], problem)
 
     loops = first == second
     empty = (start == end) & ~loops
-    left_out = {"self-loops": loops, "with duration -1": empty & missed, "of zero length": empty & ~missed}
-    dropped = ", ".join(f"{rows.sum():,} {kind}" for kind, rows in left_out.items() if rows.any())
+    unused = {"self-loops": loops, "with duration -1": empty & missed, "of zero length": empty & ~missed}
+    dropped = ", ".join(f"{rows.sum():,} {kind}" for kind, rows in unused.items() if rows.any())
     frame = frame.with_columns(start=start, end=end).filter(~(loops | empty))
     if frame.is_empty():
-        raise StudyError(f"{table.name} has no interval of any length between two nodes ({dropped})")
+        way_out = ": if rows are contacts, pass --columns U,V,TIME --width W" if empty.any() else ""
+        raise StudyError(f"{table.name} has no interval of any length between two nodes ({dropped}){way_out}")
     merged = _in_users_terms(_merge(frame), ids, unit)
     reading = (
         f"{table.name} ({table.form}): {len(start):,} rows merged into {len(merged):,} intervals;"
         f" nodes {labels[0]} and {labels[1]}, {form} ({rows.readings[0]}{', in seconds' if unit > 1 else ''})"
         + (f"; rows left out: {dropped}" if dropped else "")
     )
-    return Intervals(merged, reading + grouping, groups)
+    grouped = [place for place in spare if f" {table.label(place)} " in f"{grouping} "]
+    return Intervals(merged, reading + skipped + grouping + left_out(table, chosen, grouped), groups)
 
 
 def _given(table: InputTable, spec: ColumnSpec) -> tuple[list[Column], bool]:
@@ -146,22 +157,24 @@ def _evident(table: InputTable, contacts: bool) -> tuple[list[Column], bool]:
     ends, durations = named(table, names.ENDS), named(table, names.DURATIONS)
     filled = filled_columns(table)
     if ends or durations:
-        starts = named(table, names.STARTS) or named(table, names.TIMES)
-        if len(starts) != 1 or len(ends or durations) != 1:
+        starts = named(table, names.STARTS)
+        if len(starts) > 1 or len(ends or durations) > 1:
             raise undecided(table, "which two bound an interval", _USAGE)
-        times = [*starts, *(ends or durations)]
+        start = Column(starts[0]) if starts else find_time(table, _USAGE, besides=ends)
+        times = [start, Column((ends or durations)[0])]
     elif len(filled) >= 4 and _start_and_end(table.sample[filled[2]], table.sample[filled[3]]):
-        times = filled[2:4]
+        times = [*map(Column, filled[2:4])]
     elif named(table, names.STARTS):
         raise undecided(table, "which is the end or the duration", _USAGE)
     else:
         times = [find_time(table, _USAGE)]
-    places = [*find_ids(table, times + durations, _USAGE), *times]
+    timed = [place for column in times for place in column.places]
+    ids = find_ids(table, timed + durations, _USAGE)
     if len(times) == 1 and not contacts and not is_konect(table):
-        unexplained = [place for place in filled if place not in places + named(table, names.AMOUNTS)]
+        unexplained = [place for place in filled if place not in [*ids, *timed, *named(table, names.AMOUNTS)]]
         if any(sample_numbers(table.sample[place]) is not None for place in unexplained):
             raise undecided(table, "whether one is an end or a duration", _USAGE)
-    return [Column(place) for place in places], bool(durations and not ends)
+    return [*map(Column, ids), *times], bool(durations and not ends)
 
 
 def _start_and_end(first: pl.Series, second: pl.Series) -> bool:
@@ -183,9 +196,24 @@ def _require_disjoint_ids(table: InputTable, rows: IdsAndTimes) -> None:
         )
 
 
-def _durations(table: InputTable, rows: IdsAndTimes, label: str) -> np.ndarray:
-    if rows.dated[1]:
-        raise StudyError(f"{table.name}: the duration {label} holds dates: pass --columns U,V,START,END")
+def _drop_backward(
+    table: InputTable, rows: IdsAndTimes, labels: list[str], by_duration: bool, bad: BadRows
+) -> None:
+    """Note and leave out the intervals that end before they start."""
+    if by_duration and rows.dated[1]:
+        raise StudyError(f"{table.name}: the duration {labels[3]} holds dates: pass --columns U,V,START,END")
+    if not by_duration and rows.dated[0] != rows.dated[1]:
+        raise StudyError(f"{table.name}: only one of {labels[2]} and {labels[3]} is dates: pass {_USAGE}")
+    if by_duration:
+        backward = (_durations(rows) < 0) & (_durations(rows) != _MISSED_CALL)
+    else:
+        backward = rows.times[1] < rows.times[0]
+    if backward.any():
+        bad.note(rows.lines.filter(backward), "the interval ends before it starts")
+        rows.take(~backward)
+
+
+def _durations(rows: IdsAndTimes) -> np.ndarray:
     if rows.readings[1] != DURATION_READING or rows.readings[0] == DURATION_READING:
         return rows.times[1]
     return rows.times[1] / _SECOND

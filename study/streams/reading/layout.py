@@ -14,6 +14,8 @@ from study.streams.reading.names import KNOWN, plain
 
 SAMPLE_ROWS = 5000
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
+# MovieLens separates by two colons, which a parser needs as one character.
+_DOUBLE_COLON = "\x1f"
 _DATE = r"\d+[-/.]\w+[-/.]\d+"
 VALUE = re.compile(rf"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?|{_DATE}.*|.*\b\d\d?,? (\w+,? )?\d{{4}}\b.*")
 _DATE_AND_CLOCK = re.compile(rf"(?<!\S)({_DATE} \d\d?:\d\d[^\s\"]*(?: [AP]M| UTC)?)(?!\S)")
@@ -44,14 +46,15 @@ class Layout:
 
     @property
     def form(self) -> str:
-        return f"{_SEPARATORS[self.separator]}, {'header' if any(self.header) else 'no header'}"
+        separator = _SEPARATORS.get(self.separator, "double colons")
+        return f"{separator}, {'header' if any(self.header) else 'no header'}"
 
 
 def find_layout(name: str, text: str) -> Layout:
     """Decide the layout on the file's first lines."""
     lines = text.split("\n")[: SAMPLE_ROWS + 100]
     if re.match(r'\s*(\[\s*[\[{]|\{\s*"|<[?!a-zA-Z]\w*[ >]\s*[<\w]+[=>])', text):
-        raise StudyError(f"{name} is JSON or markup: load it into a data frame, or save it as CSV")
+        raise StudyError(f"{name} is markup, or JSON that is no list of records: save its events as CSV")
     if text.startswith("%%MatrixMarket"):
         raise StudyError(
             f"{name} is a Matrix Market file: remove the lines above its entries, sizes included"
@@ -100,6 +103,8 @@ def _find_separator(name: str, body: list[str], konect: bool) -> str:
     possible = [mark for mark in _SEPARATORS if 2 * sum(line.count(mark) >= 2 for line in late) > len(late)]
     if "\t" in possible:
         return "\t"
+    if all(re.match(r"[^\s,;|:]+::[^\s,;|:]+::", line) for line in late[:5]):
+        return _DOUBLE_COLON
     # Spaces also pad fields and stand inside names and dates, so they separate only where nothing else can.
     possible = [mark for mark in possible if mark != " "] or possible
     if len(possible) > 1:
@@ -117,6 +122,8 @@ def _find_separator(name: str, body: list[str], konect: bool) -> str:
 
 def tidy(layout: Layout, text: str) -> str:
     """The same lines with one separator between fields. Searching first spares most files the rest."""
+    if layout.separator == _DOUBLE_COLON:
+        return text.replace("::", _DOUBLE_COLON)
     if layout.separator == " ":
         text = text.replace("\t", " ")
         while "  " in text:

@@ -8,39 +8,60 @@ def _spellings(words: str) -> frozenset[str]:
     return frozenset(word + ending for word in words.split() for ending in endings)
 
 
-_NUMBERED = "node user id person vertex participant n v"
-SOURCES = _spellings("src source from sender caller origin head u user customer") | {
-    word + mark for word in _NUMBERED.split() for mark in ("1", "a", "1id")
-}
-ITEMS = _spellings("item product movie page track song artist subreddit business book")
+def _numbered(*marks: str) -> set[str]:
+    return {word + mark for word in [*_NODES.split(), "id", "n", "v"] for mark in marks}
+
+
+def _moments(*words: str) -> frozenset[str]:
+    forms = ("{}", "{}time", "{}ts", "{}date", "{}at", "{}timestamp", "t{}", "time{}")
+    return frozenset(form.format(word) for word in words for form in forms)
+
+
+_NODES = "node user person vertex participant actor author individual member player team"
+NODES = _spellings(_NODES)
+USERS = _spellings("user customer reviewer")
+ITEMS = _spellings("item product movie page track song artist subreddit business book asin")
+SOURCES = _spellings("src source from sender caller origin actor u") | USERS | _numbered("1", "a", "1id")
 DESTINATIONS = (
-    _spellings("dst dest destination target tgt to receiver recipient callee tail v j")
-    | {word + mark for word in _NUMBERED.split() for mark in ("2", "b", "2id")}
+    _spellings("dst dest destination target tgt to receiver recipient callee v j")
     | ITEMS
+    | _numbered("2", "b", "2id")
 )
-USERS = _spellings("user customer")
+# Letters that are ids only beside their partner: `i` follows `u` in DyGLib and precedes `j` in SocioPatterns.
+LETTER_PAIRS = (("u", "i"), ("i", "j"), ("v", "w"))
+# Words that mark the two sides in names that are otherwise alike, as in `from_vertex` and `to_vertex`.
+SIDE_WORDS = (
+    ("source", "target"),
+    ("source", "destination"),
+    ("src", "dst"),
+    ("src", "dest"),
+    ("from", "to"),
+)
+# Knowledge graphs run from head to tail and statnet from tail to head. Both put the source first.
+ARROW_ENDS = _spellings("head tail")
+
 TIMES = frozenset(
     word + unit
     for word in ("t", "ts", "time", "timestamp", "date", "datetime", "unixtime", "unixts", "epoch", "when")
     for unit in ("", "s", "sec", "seconds", "ms", "us", "ns", "utc")
-) | {"createdat", "createdutc", "sentat", "unixtimestamp", "eventtime", "day"}
-STARTS = frozenset(
-    form.format(word)
-    for word in ("start", "begin", "onset", "started")
-    for form in ("{}", "{}time", "{}ts", "{}date", "{}at", "{}timestamp", "t{}", "time{}")
-)
-ENDS = frozenset(
-    form.format(word)
-    for word in ("end", "stop", "finish", "terminus", "ended")
-    for form in ("{}", "{}time", "{}ts", "{}date", "{}at", "{}timestamp", "t{}", "time{}")
-)
+) | {"createdat", "createdutc", "sentat", "unixtimestamp", "eventtime", "day", "timeset"}
+PERIODS = frozenset({"year", "month", "week", "day", "hour", "step", "timestep", "snapshot"})
+STARTS = _moments("start", "begin", "onset", "started")
+ENDS = _moments("end", "stop", "finish", "terminus", "ended")
 DURATIONS = frozenset(
     word + unit for word in ("duration", "dur", "length") for unit in ("", "s", "sec", "secs", "seconds")
 )
 AMOUNTS = frozenset({"weight", "w", "rating", "label", "count", "value", "amount", "score", "sign", "type"})
-KNOWN = SOURCES | DESTINATIONS | TIMES | STARTS | ENDS | DURATIONS | {"i"}
+KNOWN = SOURCES | DESTINATIONS | ARROW_ENDS | TIMES | STARTS | ENDS | DURATIONS | {"i"}
+NOT_TIMES = SOURCES | DESTINATIONS | ARROW_ENDS | AMOUNTS | DURATIONS
 
 
 def plain(name: str) -> str:
-    """A name without its case, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", name.casefold())
+    """A name without its case, spaces and punctuation, or the type that RecBole adds to it."""
+    return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name.casefold())
+
+
+def is_serial_number(name: str) -> bool:
+    """Whether the name is like `Id` or `edge_no`, and unlike `time_idx`."""
+    numbers = re.search(r"(id|idx|index|number|(^|[\W_])no)\W*$", name.casefold())
+    return bool(numbers) and not any(word in plain(name) for word in {*PERIODS, "time", "date", "frame"})

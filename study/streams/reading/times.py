@@ -16,6 +16,8 @@ _EXACT = 2**53
 _MILLISECOND_LIMIT = 2**63 // 10**6
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATED = rf"^\d{{1,4}}[-/]\d\d?[-/]\d+|^\d\d?\.\d\d?\.\d{{2,4}}\b|^\d{{4}}\.\d\d\.\d\d|\b{_MONTH}[ -]\d.*\d\d"
+_CLOCK = r"(?i)^\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([AP]M)?$"
+_INFINITY = r"(?i)^\s*[-+]?inf(inity)?\s*$"
 _YEAR_FIRST = r"^\d{4}[-/.]\d"
 _DAYS = [
     *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%Y/%m/%d", "%d.%m.%Y", "%d.%m.%y"),
@@ -28,6 +30,20 @@ _CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S%.f
 
 def looks_dated(sample: pl.Series) -> bool:
     return 2 * sample.str.contains(_DATED).sum() > len(sample)
+
+
+def looks_like_clock(sample: pl.Series) -> bool:
+    return 2 * sample.str.contains(_CLOCK).sum() > len(sample)
+
+
+def join_cells(columns: Sequence[pl.Series]) -> pl.Series:
+    """One time from its parts, such as a day and a clock. A typed day has a midnight that must go."""
+    if len(columns) == 1:
+        return columns[0]
+    rows = min(map(len, columns))
+    day, *rest = (cells.head(rows).cast(pl.String).str.strip_chars() for cells in columns)
+    day = day.str.replace(r"[ T]00:00:00(\.0+)?$", "")
+    return pl.select(pl.concat_str(day, *rest, separator=" ")).to_series()
 
 
 def sample_numbers(sample: pl.Series) -> pl.Series | None:
@@ -45,7 +61,8 @@ class TimeColumn:
     """
 
     def __init__(self, sample: pl.Series, date_format: str | None = None) -> None:
-        self._parsers, self.dated = _choose_parsers(sample.str.strip_chars(), date_format)
+        sample = sample.filter(~sample.str.contains(_INFINITY)).str.strip_chars()
+        self._parsers, self.dated = _choose_parsers(sample, date_format)
         self._parts: dict[str, list[np.ndarray]] = {reading: [] for reading in self._parsers}
         self._example = " ".join(sample.filter(sample.str.contains(r"\d\D+\d")).head(1))
 
@@ -53,33 +70,28 @@ class TimeColumn:
     def reading(self) -> str:
         return next(iter(self._parts))
 
-    def add(self, cells: pl.Series) -> int | None:
-        """Take a block, or return the position of a cell that no reading accepts."""
+    def add(self, cells: pl.Series) -> pl.Series | None:
+        """Take a block. Returns which cells the reading does not accept, if any; they are held as zero."""
         if cells.dtype in (pl.Date, pl.Datetime, pl.Duration):
             self.dated = cells.dtype != pl.Duration
             reading = "dates" if self.dated else DURATION_READING
             self._parsers = {reading: _nanoseconds if self.dated else _numbers}
             self._parts = {reading: self._parts.get(reading, [])}
-        failures = {}
-        for reading in self._parts:
-            values = self._parsers[reading](cells)
-            if values.has_nulls():
-                failures[reading] = values.is_null().arg_true()[0]
+        found = {reading: self._parsers[reading](cells) for reading in self._parts}
+        # The readings that accept the most cells stay. A few bad rows must not rule out the right one.
+        most = max(values.count() for values in found.values())
+        best = next(values for values in found.values() if values.count() == most)
+        for reading, values in found.items():
+            if values.count() == most:
+                self._parts[reading].append(values.fill_null(0).to_numpy())
             else:
-                self._parts[reading].append(values.to_numpy())
-        if len(failures) == len(self._parts):
-            return max(failures.values())
-        for reading in failures:
-            del self._parts[reading]
-        return None
+                del self._parts[reading]
+        return best.is_null() if best.has_nulls() else None
 
     def problem(self, cell: object) -> str:
         if self.dated:
-            return (
-                f"{str(cell)[:40]!r} is not one of the {self.reading} from 1678 to 2261: correct the row,"
-                " or add the format to the time column, as in --columns 'SRC,DST,TIME:%d/%m/%Y %H:%M'"
-            )
-        return f"the time {str(cell)[:40]!r} is no finite 64-bit number like the others: correct the row"
+            return f"{str(cell)[:40]!r} is not one of the {self.reading} from 1678 to 2261"
+        return f"the time {str(cell)[:40]!r} is no finite 64-bit number like the others"
 
     def finish(self, where: str) -> Ints | Floats:
         """All times: int64 where they are whole or dates (nanoseconds since 1970), otherwise float64."""
@@ -111,6 +123,8 @@ def join_times(parts: list[np.ndarray], where: str) -> Ints | Floats:
 
 def _choose_parsers(sample: pl.Series, date_format: str | None) -> tuple[dict[str, Parser], bool]:
     """Each possible reading by its description, and whether they give dates."""
+    if date_format is not None and date_format.startswith(("%H", "%I")) and looks_like_clock(sample):
+        return {"clocks of one day": partial(_clocks, clock=date_format)}, True
     if date_format is not None:
         # A format for the day alone settles day and month, whatever clock follows.
         return {f"dates as {date_format}": _date_parser(sample, date_format)}, True
@@ -131,6 +145,10 @@ def _choose_parsers(sample: pl.Series, date_format: str | None) -> tuple[dict[st
     if sample.str.contains(r"^\d{9,10}\.\d{7,8}[1-9]$").any():
         return {"Unix seconds, kept to the nanosecond": _fine_seconds}, True
     return _number_parsers(sample), False
+
+
+def _clocks(cells: pl.Series, clock: str) -> pl.Series:
+    return _dates("1970-01-01 " + cells.cast(pl.String).str.strip_chars(), [f"%Y-%m-%d {clock}"])
 
 
 def _padded_dates(cells: pl.Series, day: str) -> pl.Series:
