@@ -14,9 +14,10 @@ from polars.testing import assert_frame_equal
 from typer.testing import CliRunner
 
 import study
-from study.cli.app import app
+from study.cli.app import app, main
 from study.prediction.registry import PREDICTORS
-from study.serving import update_saved
+from study.serving import choosing
+from study.serving.fitted import update_saved
 
 
 def messages(src, dst, first_hour):
@@ -96,13 +97,12 @@ def test_two_id_spaces_keep_a_source_apart_from_its_namesake():
     table = pl.DataFrame({"src": [1, 2] * 20, "dst": [2, 7] * 20, "time": range(40)})
     fitted = study.fit_predictor(study.read_events(table, bipartite=True), "edgebank")
     assert fitted.top(2).rows() == fitted.top("2").rows() == [(7, 1.0), (2, 0.0)]
-    with pytest.raises(study.StudyError, match="unknown source 7"):
-        fitted.top(7)
+    assert fitted.knows(2) and not fitted.knows(7)
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(("nobody",), "unknown source"), (("p1", 0), "k must"), (("p1", 3, "2024-01-02"), "before")],
+    [(("p1", 0), "k must"), (("p1", 3, "2024-01-02"), "before")],
 )
 def test_bad_questions_are_refused(saved, arguments, message):
     with pytest.raises(study.StudyError, match=message):
@@ -157,14 +157,88 @@ def test_train_update_and_top_commands(frame, tmp_path, monkeypatch):
     frame.write_csv("old.csv")
     messages(["new"], ["p5"], 700).write_csv("new.csv")
 
-    def run(command):
-        return CliRunner().invoke(app, command, catch_exceptions=False).stdout
+    def output(command):
+        return run(*command.split()).stdout
 
-    run("train old.csv --predictor edgebank --save saved")
-    assert "601 events" in run("update saved new.csv")
-    assert json.loads(run("top saved new -k 1 --json")) == [{"destination": "p5", "score": 1.0}]
-    assert run("top saved new -k 1").split() == ["destination", "score", "p5", "1.000"]
+    output("train old.csv --predictor edgebank --save saved")
+    assert "601 events" in output("update saved new.csv")
+    assert json.loads(output("top saved new -k 1 --json")) == [{"destination": "p5", "score": 1.0}]
+    assert output("top saved new -k 1").split() == ["destination", "score", "p5", "1.000"]
     with pytest.raises(study.StudyError, match="--replace"):
-        run("train old.csv --predictor edgebank --save saved")
-    run("train old.csv --predictor edgebank --save saved --replace")
+        output("train old.csv --predictor edgebank --save saved")
+    output("train old.csv --predictor edgebank --save saved --replace")
     assert len(study.load_predictor("saved").events) == 600
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.mark.parametrize("name", ["counts", "edgebank", "heuristic"])
+@pytest.mark.parametrize("new_only", [False, True])
+def test_all_sources_get_the_head_of_their_full_ranking(frame, name, new_only, monkeypatch):
+    monkeypatch.setattr(choosing, "_CHUNK_CANDIDATES", 70)
+    fitted = study.fit_predictor(frame, name)
+    fitted.update(messages(["p3"], ["silent"], 700))
+    had = set(fitted.events.to_frame().select("src", "dst").rows()) if new_only else set()
+    found = fitted.top_all(3, new_only=new_only)
+    assert set(found["source"]) == set(frame["src"])
+    for (source,), table in found.group_by("source"):
+        ranking = fitted.top(source, 99).select("destination", "score")
+        expected = ranking.filter([(source, other) not in had for other in ranking["destination"]]).head(3)
+        assert_frame_equal(table.drop("source"), expected)
+        assert_frame_equal(fitted.top(source, 3, new_only=new_only).select("destination", "score"), expected)
+
+
+def test_an_unknown_source_gets_popular_destinations(frame, saved):
+    counts = frame["dst"].value_counts(sort=True)
+    result = run("top", saved, "nobody", "-k", 1, "--json")
+    assert "no known source" in result.stderr
+    share = counts["count"][0] / len(frame)
+    assert json.loads(result.stdout) == [
+        {"destination": counts["dst"][0], "score": share, "popularity": share}
+    ]
+
+
+def test_a_table_replaces_only_an_earlier_table(frame, saved, tmp_path):
+    expected = study.load_predictor(saved).top_all(2, new_only=True)
+    for name, read in (("top.csv", pl.read_csv), ("top.parquet", pl.read_parquet)):
+        run("top", saved, "p1", "-k", 1, "--out", tmp_path / name)
+        assert read(tmp_path / name)["source"].to_list() == ["p1"]
+        run("top", saved, "--all", "--new-only", "-k", 2, "--out", tmp_path / name)
+        assert_frame_equal(read(tmp_path / name), expected)
+    frame.write_csv(tmp_path / "input.csv")
+    for target in (saved, tmp_path / "input.csv", tmp_path):
+        with pytest.raises(study.StudyError, match="choose another name"):
+            run("top", saved, "--all", "--out", target)
+    for arguments in ([], ["p1", "--all"]):
+        with pytest.raises(study.StudyError, match="either a SOURCE or --all"):
+            run("top", saved, *arguments)
+
+
+def test_control_characters_never_reach_the_terminal(saved, tmp_path, monkeypatch):
+    evil = "\x1b]0;x\x07\x9b\u202e"
+    path = tmp_path / f"{evil}.csv"
+    messages([evil], [evil + "2"], 700).with_columns(pl.lit(1).alias(evil)).write_csv(path)
+    results = [run("update", saved, path)]
+    results += [run("top", saved, *asked) for asked in ([evil], ["--all"], [evil, "--json"], [evil + "?"])]
+    monkeypatch.setattr(sys, "argv", ["study", "top", str(path), "--all"])
+    with pytest.raises(SystemExit) as refusal:
+        main()
+    for text in [str(refusal.value), *(result.output for result in results)]:
+        assert "]0;x" in text and text.replace("\n", "").isprintable()
+    assert json.loads(results[3].stdout)[0]["destination"] == evil + "2"
+
+
+def test_events_at_the_last_time_are_not_added_twice_by_accident(saved):
+    def at_once(*pairs):
+        return pl.concat([messages([src], [dst], 700) for src, dst in pairs])
+
+    first, second = at_once("ab", "cd"), at_once("ab", "ef")
+    for batch in (first, second):
+        update_saved(saved, batch)
+    overlapping = pl.concat([first, second, messages(["a"], ["c"], 800)])
+    for batch in (first, second.reverse(), overlapping):
+        with pytest.raises(study.StudyError, match=r"already known.*--allow-repeats"):
+            update_saved(saved, batch)
+    assert len(update_saved(saved, first, allow_repeats=True).events) == 606

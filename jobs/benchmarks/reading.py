@@ -1,7 +1,15 @@
-"""Reading a large CSV file, with ids mapped to codes."""
+"""Reading a large CSV file, with ids mapped to codes.
 
+`python -m jobs.benchmarks.reading` gives the memory and time of opening TGB's negatives.
+"""
+
+import multiprocessing
+import pickle
+import resource
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from time import process_time
 
 import numpy as np
 import pandas as pd
@@ -9,6 +17,7 @@ import polars as pl
 
 import study
 from jobs.benchmarks.timing import Row, best_seconds, require_agreement
+from study.streams.reading.pickles import load_negatives, peak_bytes
 
 EVENTS = 10_000_000
 NODES = 1_000_000
@@ -50,3 +59,36 @@ def rows() -> list[Row]:
             write_stream(path, EVENTS, prefix)
             found.append(compare(path, f"Reading 10 million events from CSV, {kind} ids"))
     return found
+
+
+def write_negatives(path: Path, lists: int, length: int) -> None:
+    """A pickle as TGB writes them, with NumPy's integers as keys."""
+    numbers = np.random.default_rng(0).integers(NODES, size=(lists, length))
+    keys = zip(*[np.arange(lists)] * 3, strict=True)
+    path.write_bytes(
+        pickle.dumps(dict(zip(keys, map(np.array, numbers), strict=True)), pickle.HIGHEST_PROTOCOL)
+    )
+
+
+def open_negatives(path: Path, lists: int) -> tuple[float, float]:
+    """How many bytes the process's peak grows by (on Linux), and the CPU seconds."""
+    before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, process_time()
+    load_negatives(path, *[np.arange(lists)] * 3)
+    return 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before), process_time() - start
+
+
+def print_negatives() -> None:
+    fresh = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
+    with tempfile.TemporaryDirectory() as folder, fresh:
+        for lists, length in ((300_000, 20), (200_000, 100), (20_000, 1000)):
+            path = Path(folder, f"{length}.pkl")
+            fresh.submit(write_negatives, path, lists, length).result()
+            expected = peak_bytes(path, lists) / lists / 1000
+            print(f"{lists:,} lists of {length}, expected peak {expected:.2f} kB a list")
+            for load in ("first", "later"):
+                peak, seconds = fresh.submit(open_negatives, path, lists).result()
+                print(f"  {load} load: {peak / lists / 1000:.2f} kB a list, {seconds:.2f} CPU seconds")
+
+
+if __name__ == "__main__":
+    print_negatives()

@@ -4,8 +4,9 @@ import sys
 
 import typer
 
-from study.cli import evaluate, exchange, fit, serve, servers, studies
+from study.cli import download, evaluate, exchange, fit, serve, servers, studies
 from study.errors import StudyError
+from study.terminal import printable
 
 app = typer.Typer(
     help="Separate what a temporal link predictor failed to learn from what nobody could have predicted.",
@@ -15,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (studies, servers, evaluate, serve, exchange, fit):
+for group in (studies, servers, evaluate, download, serve, exchange, fit):
     app.add_typer(group.commands)
 
 
@@ -23,7 +24,7 @@ def main() -> None:
     try:
         app(prog_name="study")
     except (StudyError, OSError) as error:
-        sys.exit(f"error: {error}")
+        sys.exit("\n".join(map(printable, f"error: {error}".split("\n"))))
     except MemoryError:
         sys.exit(
             "error: out of memory: use a smaller input, or a larger machine (sizes are in docs/speed.md)"

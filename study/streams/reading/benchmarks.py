@@ -1,4 +1,4 @@
-"""Named benchmarks from a local folder, and the one door for any stream. Nothing is downloaded."""
+"""Named benchmarks from a local folder, and the one door for any stream."""
 
 from dataclasses import replace
 from datetime import datetime
@@ -10,25 +10,22 @@ import polars as pl
 
 from study.arrays import Codes, Ints
 from study.errors import StudyError
+from study.progress import Progress, silent
 from study.streams.events import Candidates, Events, Split
+from study.streams.reading.catalogue import SHIFTED, TGB, benchmark_named, is_benchmark_name
 from study.streams.reading.columns import ColumnSpec, ExtraSpec
-from study.streams.reading.events import number_nodes, read_events
+from study.streams.reading.download import fetch_benchmark
+from study.streams.reading.events import EventSource, number_nodes, read_events
 from study.streams.reading.ids import renumber
 from study.streams.reading.pickles import load_negatives
 from study.streams.splits import split_events
+from study.terminal import printable
 
-# In these, TGB moves destinations past the last source. In the others it numbers ids by first appearance.
-_SHIFTED = ("tgbl-wiki", "tgbl-uci", "tgbl-enron", "tgbl-subreddit", "tgbl-lastfm")
-_SECOND_VERSION = ("tgbl-wiki", "tgbl-review", "tgbl-coin", "tgbl-flight")
-TGB = (*_SHIFTED, "tgbl-review", "tgbl-coin", "tgbl-comment", "tgbl-flight")
-TGB_SEQ = ("ML-20M", "Taobao", "Yelp", "GoogleLocal", "Flickr", "YouTube", "Patent", "WikiLink")
-_BY_LOWER_CASE = {name.lower(): name for name in TGB + TGB_SEQ}
 _MAX_ID = 100_000_000
-_LISTS_AT_ONCE = 10_000
 
 
 def load_stream(
-    data: Any,
+    data: EventSource,
     *,
     columns: ColumnSpec | None = None,
     bipartite: bool | None = None,
@@ -37,60 +34,76 @@ def load_stream(
     skip_bad_rows: bool = False,
 ) -> Events:
     """Events from a path, a frame, an `Events` or a benchmark's name. A file of that name comes first."""
-    named = isinstance(data, str) and (data.lower() in _BY_LOWER_CASE or data.startswith("tgbl-"))
-    if not named or Path(data).is_file():
+    if not isinstance(data, str) or not is_benchmark_name(data) or Path(data).is_file():
         return read_events(
             data, columns=columns, bipartite=bipartite, extra=extra, skip_bad_rows=skip_bad_rows
         )
-    if extra:
-        raise StudyError(f"the benchmark {data} is read without other columns: pass its edge list as a file")
     if columns is not None or bipartite:
         raise StudyError(
             f"the benchmark {data} fixes its own columns and ids: drop --columns and --bipartite"
         )
-    return load_benchmark(data, root)
+    return load_benchmark(data, root, extra=extra)
 
 
-def load_benchmark(name: str, root: str | Path | None = None) -> Events:
-    """A TGB or TGB-Seq data set with its official split and negatives.
+def load_benchmark(
+    name: str,
+    root: str | Path | None = None,
+    *,
+    download: bool = False,
+    extra: ExtraSpec = False,
+    progress: Progress = silent,
+) -> Events:
+    """Load a TGB or TGB-Seq data set with its official split and negatives.
 
     Args:
-        root: the folder that holds `tgbl_wiki/`, `Yelp/` and so on; by default the current one.
+        name: such as "tgbl-wiki" or "Yelp", in any case.
+        root: the folder that holds `tgbl_wiki/`, `Yelp/` and so on; by default the current one. What TGB's
+            own loader fetched under the same `root` is found too.
+        download: fetch missing files from the publisher. Without it, nothing is contacted.
+        extra: other columns of the edge list to keep in `Events.extra`, as for `read_events`.
+        progress: called while downloading with the stage's name, the megabytes done and those in all.
+
+    Returns:
+        The events, with `official_split`, `official_negatives` and the benchmark's own pool.
+
+    Raises:
+        StudyError: for an unknown name, a failed download, or files that are missing or not as published.
+
+    Example:
+        >>> events = load_benchmark("tgbl-wiki", "datasets", download=True)
     """
-    if name.lower() not in _BY_LOWER_CASE:
-        raise StudyError(f"{name!r} is no file or benchmark: the benchmarks are {', '.join(TGB + TGB_SEQ)}")
-    name = _BY_LOWER_CASE[name.lower()]
-    if name in TGB:
-        version = "_v2" if name in _SECOND_VERSION else ""
-        folder = name.replace("-", "_")
-        files = [
-            f"{name}_edgelist{version}.csv",
-            f"{name}_val_ns{version}.pkl",
-            f"{name}_test_ns{version}.pkl",
-        ]
-    else:
-        folder, files = name, [f"{name}.csv", f"{name}_test_ns.npy"]
-    paths = [Path(root or ".").expanduser().absolute() / folder / file for file in files]
-    if missing := [path.name for path in paths if not path.is_file()]:
-        raise StudyError(
-            f"{name} needs {', '.join(missing)} in {paths[0].parent}: fetch the data set from"
-            f" {'TGB' if name in TGB else 'TGB-Seq'}, or give the folder that holds {folder}/ as the root"
-        )
+    benchmark = benchmark_named(name)
+    if download and benchmark.find(root) is None:
+        fetch_benchmark(benchmark, benchmark.own_folder(root), progress)
+    if (folder := benchmark.find(root)) is None:
+        raise benchmark.not_found(root)
+    name, paths = benchmark.name, [folder / file for file in benchmark.files]
     try:
         events = _load_tgb(name, *paths) if name in TGB else _load_tgb_seq(*paths)
     except StudyError:
         raise
     except (pl.exceptions.PolarsError, ValueError, TypeError, EOFError, OSError) as error:
         cause = str(error).partition("\n")[0]
-        raise StudyError(f"{paths[0].parent} is not {name} as published ({cause}): fetch it again") from error
+        raise StudyError(
+            f"{folder} is not {name} as published ({printable(cause)}): remove it and download it again"
+        ) from error
     parts = " and ".join(events.official_negatives or ())
     summary = f"{len(events):,} events, {events.nodes:,} nodes; official split and {parts} negatives"
     summary += f"; candidates come from its own pool of {len(events.pool):,}"
-    return replace(events, reading=f"{name} ({paths[0]}): {summary}")
+    others = _extra_columns(name, paths[0], events, extra) if extra else None
+    return replace(events, reading=f"{name} ({printable(str(paths[0]))}): {summary}", extra=others)
+
+
+def _extra_columns(name: str, edges: Path, events: Events, extra: ExtraSpec) -> pl.DataFrame | None:
+    columns = "1,2,3" if name in SHIFTED else "2,3,1" if name in TGB else "src,dst,time"
+    plain = read_events(edges, columns=columns, bipartite=events.bipartite, extra=extra)
+    if not (np.array_equal(plain.src, events.src) and np.array_equal(plain.dst, events.dst)):
+        raise StudyError(f"{edges} is not in the benchmark's order, so its other columns cannot be matched")
+    return plain.extra
 
 
 def _load_tgb(name: str, edges: Path, validation: Path, test: Path) -> Events:
-    src, dst, time, ids = _shifted_edges(edges) if name in _SHIFTED else _named_edges(edges)
+    src, dst, time, ids = _shifted_edges(edges) if name in SHIFTED else _named_edges(edges)
     order = np.argsort(time, kind="stable")
     src, dst, time = src[order], dst[order], time[order]
     # TGB draws from every id between the extreme destinations, whether or not it ever is one.
@@ -101,7 +114,7 @@ def _load_tgb(name: str, edges: Path, validation: Path, test: Path) -> Events:
         part: _tgb_negatives(path, src[rows], dst[rows], time[rows], codes)
         for part, (path, rows) in parts.items()
     }
-    return replace(events, bipartite=name in _SHIFTED, official_split=split, official_negatives=negatives)
+    return replace(events, bipartite=name in SHIFTED, official_split=split, official_negatives=negatives)
 
 
 def _first_columns(path: Path, *types: Any) -> list[pl.Series]:
@@ -160,22 +173,10 @@ def _numbered(src: Codes, dst: Codes, time: np.ndarray, ids: pl.Series, pool: In
 
 
 def _tgb_negatives(path: Path, src: Codes, dst: Codes, time: Ints, codes: Codes) -> Candidates:
-    shipped = load_negatives(path)
-    lengths, parts = [0], []
-    for start in range(0, len(src), _LISTS_AT_ONCE):
-        keys = zip(
-            *(column[start : start + _LISTS_AT_ONCE].tolist() for column in (src, dst, time)), strict=True
-        )
-        try:
-            lists = [shipped[key] for key in keys]
-        except KeyError as error:
-            raise ValueError(f"{path.name} has no negatives for the event {error}") from error
-        lengths += map(len, lists)
-        numbers = np.concatenate(lists).astype(np.int64)
-        if ((numbers < 0) | (numbers >= len(codes))).any() or (codes[numbers] < 0).any():
-            raise ValueError(f"{path.name} holds ids outside the range of destinations")
-        parts.append(codes[numbers])
-    return Candidates(np.cumsum(lengths), np.concatenate(parts))
+    offsets, numbers = load_negatives(path, src, dst, time)
+    if numbers.min() < 0 or numbers.max() >= len(codes) or (listed := codes[numbers]).min() < 0:
+        raise ValueError(f"{path.name} holds ids outside the range of destinations")
+    return Candidates(offsets, listed)
 
 
 def _load_tgb_seq(edges: Path, test: Path) -> Events:
@@ -183,8 +184,6 @@ def _load_tgb_seq(edges: Path, test: Path) -> Events:
     numbers = rows.select(pl.col("src", "dst", "split", "time").cast(pl.Float64))
     columns = _complete(numbers.with_columns(pl.col("src", "dst", "split").cast(pl.Int32)))
     src, dst, part, time = (column.to_numpy() for column in columns)
-    # Patent marks its oldest history -1, and groups later rows by source.
-    part = np.maximum(part, 0)
     order = np.lexsort((time, part))
     if not (np.diff(time[order]) >= 0).all() or np.unique(part).tolist() != [0, 1, 2]:
         raise ValueError("its split is not three periods in time order")

@@ -1,0 +1,1 @@
+"""A fitted predictor in use: saved, fed new events, and asked for a source's likeliest destinations."""
