@@ -86,7 +86,7 @@ def _checked_events(stream: pl.DataFrame, nodes: pl.DataFrame, header: dict[str,
         codes.dtype == np.int32 and 0 <= codes.min() <= codes.max() < len(nodes) for codes in (src, dst)
     )
     pool = np.flatnonzero(nodes["pool"].to_numpy()).astype(np.int32)
-    rule = "destinations" if header["version"] == 1 else header["pool_rule"]
+    rule: PoolRule = "destinations" if header["version"] == 1 else header["pool_rule"]
     if not (in_range and (time[1:] >= time[:-1]).all() and len(pool) and rule in get_args(PoolRule)):
         raise ValueError("the events are out of range or out of order, or have no pool")
     return Events(src, dst, time, nodes["id"], pool, header["bipartite"], header["dated"], pool_rule=rule)

@@ -82,6 +82,7 @@ FORMS = {
     "json lines": lines('{{"time": {t}, "to": {v}, "from": "{u}", "x": NaN, "y": [{{}}]}}\n'),
     "json array": lines('{{"src": {u}, "dst": {v}, "t": {t}}},', "[\n")[:-2] + "]",
     "head first": lines("{u},x,{v},{t}", "head,relation,tail,time\n"),
+    "statnet reordered": lines("{v},{u},{t}", "head,tail,onset\n"),
     "tail first": lines("{u},{v},{t}", "tail,head,time\n"),
     "marked sides": lines("{n},{v},{u},{t}", "row,ip_dst,ip_src,seen\n"),
     "hour beside the time": lines("{u},{v},{w},{t}", "src,dst,hour,posted\n"),

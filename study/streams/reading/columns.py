@@ -45,7 +45,7 @@ def given_columns(
     """Columns by name or 1-based position, and times also as `DATE+CLOCK` or with a `:FORMAT`."""
     if len(parts) not in counts:
         raise StudyError(f"--columns takes {usage}, and {len(parts)} columns were given")
-    columns = []
+    columns: list[Column] = []
     for part in parts:
         name, colon, date_format = str(part).strip().partition(":%")
         pieces = [name] if len(columns) < 2 or name in table.header else name.split("+")

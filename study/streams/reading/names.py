@@ -37,8 +37,8 @@ SIDE_WORDS = (
     ("src", "dest"),
     ("from", "to"),
 )
-# Knowledge graphs run from head to tail and statnet from tail to head. Both put the source first.
-ARROW_ENDS = _spellings("head tail")
+HEADS, TAILS = _spellings("head"), _spellings("tail")
+ARROW_ENDS = HEADS | TAILS
 
 TIMES = frozenset(
     word + unit

@@ -129,7 +129,7 @@ def find_ids(table: InputTable, times: list[int], usage: str) -> tuple[int, int]
     """The two id columns, source first, given the columns that hold times."""
     places = {place: names.plain(name) for place, name in enumerate(table.header) if place not in times}
     free = [place for place in filled_columns(table) if places.get(place, "label") not in names.AMOUNTS]
-    if pair := _named_ids(places):
+    if pair := _named_ids(places) or _arrow_ends(table):
         # In `user, friend, time, page` the item is only a detail of the event.
         half = table.sample[pair[0]].n_unique() / 2
         between = (place for place in free if pair[0] < place < pair[1])
@@ -155,8 +155,7 @@ def _named_ids(places: dict[int, str]) -> tuple[int, int] | None:
     sources, destinations = called(names.SOURCES), called(names.DESTINATIONS)
     if len(sources) == len(destinations) == 1:
         return sources[0], destinations[0]
-    pairs = [called(names.ARROW_ENDS)]
-    pairs += [called({first}) + called({second}) for first, second in names.LETTER_PAIRS]
+    pairs = [called({first}) + called({second}) for first, second in names.LETTER_PAIRS]
     pairs += [
         [place, *called({name.replace(first, second, 1)})]
         for first, second in names.SIDE_WORDS
@@ -165,6 +164,16 @@ def _named_ids(places: dict[int, str]) -> tuple[int, int] | None:
     ]
     found = {(pair[0], pair[1]) for pair in pairs if len(pair) == 2}
     return found.pop() if len(found) == 1 else None
+
+
+def _arrow_ends(table: InputTable) -> tuple[int, int] | None:
+    """Knowledge graphs run from head to tail and statnet from tail to head. Both put the source first."""
+    heads, tails = named(table, names.HEADS), named(table, names.TAILS)
+    if not len(heads) == len(tails) == 1:
+        return None
+    spells, facts = named(table, {"onset", "terminus"}), named(table, {"relation", "rel"})
+    from_tail = bool(spells) if spells or facts else tails < heads
+    return (tails[0], heads[0]) if from_tail else (heads[0], tails[0])
 
 
 def _begins_with_ids(table: InputTable, free: list[int], time: int) -> bool:
