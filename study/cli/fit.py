@@ -1,5 +1,6 @@
 """The command that estimates influence from a file."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +10,8 @@ from study.cli.evaluate import SkipBadRows
 from study.cli.progress import progress_bar
 
 if TYPE_CHECKING:
-    from study.influence.fitting import HeldOut, Influence
+    from study.influence.held_out import HeldOut
+    from study.influence.result import Influence
 
 commands = typer.Typer()
 
@@ -36,17 +38,19 @@ def fit(
     ] = None,
     skip_bad_rows: SkipBadRows = False,
     min_changes: Annotated[
-        int, typer.Option(metavar="N", help="Leave out edges that start or end fewer times.")
+        int, typer.Option(metavar="N", help="Fit no links for edges that start or end fewer times.")
     ] = 20,
-    max_edges: Annotated[int, typer.Option(metavar="N", help="Fit at most this many, the busiest.")] = 100,
+    max_edges: Annotated[
+        int, typer.Option(metavar="N", help="Fit links between at most this many edges, the busiest.")
+    ] = 100,
     prior_scale: Annotated[
-        float, typer.Option(metavar="S", help="The deviation of each influence's prior, in log-odds.")
+        float, typer.Option(metavar="S", help="The deviation of each link's prior, in log-odds.")
     ] = 2.5,
     memory: Annotated[
         bool, typer.Option(help="Allow for each edge's own bursts, which otherwise pass for influence.")
     ] = True,
 ) -> None:
-    """Estimate which edges influence which, from intervals or contacts."""
+    """Estimate what starts and ends contacts, and which edges influence which."""
     from study.influence.files import CAVEAT, FILES, check_folder, write_influence
     from study.influence.fitting import fit_influence
     from study.report.influence import render_influence
@@ -63,14 +67,54 @@ def fit(
             memory=memory,
             progress=progress,
         )
-    write_influence(influence, render_influence(influence.links), out)
-    lines = [influence.reading, *_findings(influence), *_held_out(influence.held_out), CAVEAT]
+    pictures = render_influence(influence.effects, influence.links, influence.check, influence.rhythm)
+    write_influence(influence, pictures, out)
+    lines = [
+        influence.reading,
+        *_effects(influence),
+        *_links(influence),
+        *_held_out(influence.held_out),
+        CAVEAT,
+    ]
     typer.echo("\n".join([*lines, f"Wrote {', '.join(FILES)} to {out}"]))
 
 
-def _findings(influence: "Influence") -> list[str]:
+def _effects(influence: "Influence") -> list[str]:
+    pooled, edges = influence.edges["pooled_start"].count(), len(influence.edges)
+    which = f"all {edges:,} edges" if pooled in (0, edges) else f"a random {pooled:,} of the {edges:,} edges"
+    cells: dict[str, dict[str, str]] = {}
+    for row in influence.effects.iter_rows(named=True):
+        if "active" not in row["effect"]:
+            cells.setdefault(row["effect"], {})[row["change"]] = _effect(row)
+    table = [("", "on starts", "on ends")]
+    table += [(name, found.get("start", ""), found.get("end", "")) for name, found in cells.items()]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return [
+        f"Pooled effects over {which}, as logs of a factor on the rate (standard error):",
+        *("  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in table),
+        "A control moves each edge a little in time, which keeps the rhythm: only the excess over it counts.",
+    ]
+
+
+def _effect(row: dict) -> str:
+    from study.report.influence import within
+
+    if row["estimate"] is None:
+        return "no fit"
+    if not row["informed"]:
+        return "no evidence"
+    text = f"{row['estimate']:+.2f} ({row['standard_error']:.2f})"
+    if row["control"] is not None:
+        return f"{text}, control {row['control']:+.2f} ({row['control_se']:.2f})"
+    return text if row["span"] is None else f"{text}, {within(row['span'])}"
+
+
+def _links(influence: "Influence") -> list[str]:
     statuses = dict(influence.edges["status"].value_counts().sort("status").iter_rows())
-    fitted = f"Fitted {statuses.pop('ok', 0):,} of {len(influence.edges):,} edges."
+    fitted = f"Fitted {statuses.pop('ok', 0):,} of {len(influence.edges):,} edges for single links"
+    fitted += (
+        ", at constant rates since they show no rhythm." if influence.steady else ", under any shared rhythm."
+    )
     if statuses:
         reasons = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
         fitted += f" Left out: {reasons} (listed in influence-edges.csv)."
@@ -79,6 +123,13 @@ def _findings(influence: "Influence") -> list[str]:
     # repr() of the ids keeps control characters away from the terminal.
     for u, v, x, y, theta, error, *_ in selected.head(LINKS_SHOWN).iter_rows():
         lines.append(f"  {(u, v)} -> {(x, y)}: {theta:+.2f} (standard error {error:.2f})")
+    if len(sizes := influence.links["detectable"].drop_nulls().sort()):
+        least, median = (
+            f"{size:.2f}" if size < math.inf else "no size" for size in sizes.gather([0, len(sizes) // 2])
+        )
+        lines.append(
+            f"Least theta found four times in five: {median} for the median link, {least} for the best."
+        )
     return lines
 
 
@@ -86,10 +137,10 @@ def _held_out(result: "HeldOut | None") -> list[str]:
     if result is None:
         return ["No held-out comparison: the first 80% or the last 20% of the record has too few changes."]
     return [
-        f"Held-out log-likelihood in nats per change, on the last {result.changes:,} changes "
-        f"of {result.edges} edges in {result.blocks} blocks:",
+        "Held-out log-likelihood of which edge changes, in nats per change, "
+        f"on the last {result.changes:,} changes of {result.edges} edges in {result.blocks} blocks:",
         f"  independent edges: {result.independent_log_likelihood:.4f}",
-        f"  gain with the {result.links:,} links selected on the earlier changes: "
+        f"  gain with the links selected on the earlier changes ({result.links:,}):  "
         f"{result.gain:+.4f} (standard error {result.gain_se:.4f})",
         f"  gain with all links: {result.dense_gain:+.4f} (standard error {result.dense_gain_se:.4f})",
     ]

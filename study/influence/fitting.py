@@ -1,67 +1,30 @@
-"""Which edges of an observed temporal graph influence which."""
+"""What starts and ends the contacts of an observed temporal graph."""
 
-import math
+import os
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
-import numpy as np
 import polars as pl
-from scipy.special import ndtr
 
-from study.arrays import Floats
+from study.arrays import Ints
 from study.errors import StudyError
-from study.estimation.discovery import Z_95, select_links
-from study.influence.observed import Mechanism, fit_mechanism
-from study.influence.timeline import Timeline, inside, list_changes, memory_spans, times_of
-from study.mechanisms.causal.methods import MAX_INTERVAL_EDGES
+from study.influence.effects import pooled_effects
+from study.influence.held_out import HeldOut, compare, training_end
+from study.influence.record import Record
+from study.influence.result import Influence, edge_table, link_checks, link_table
+from study.influence.rhythm import rhythm_table
+from study.influence.selection import select
 from study.progress import Progress, silent
 from study.streams.reading.columns import ColumnSpec
-from study.streams.reading.intervals import read_intervals
+from study.streams.reading.intervals import Intervals, read_intervals
 
-TRAINING_SHARE = 0.8
-JACKKNIFE_BLOCKS = 30
-HELD_OUT_BLOCKS = 20
+if TYPE_CHECKING:
+    import pandas as pd
+
 FEWEST_CHANGES = 4
+MAX_EDGES = 435
 MAX_CELLS = 1_000_000_000
-"""Fitted edges times their changes, which bounds the bytes of one edge's design."""
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    """How the whole procedure, run on the first 80% of the changes, predicts the rest.
-
-    Gains are in nats per held-out change over independent edges, with a standard error over blocks of time.
-    `gain` is that of the selected links, refitted alone, and `dense_gain` that of all links at once.
-    """
-
-    edges: int
-    links: int
-    changes: int
-    blocks: int
-    independent_log_likelihood: float
-    gain: float
-    gain_se: float
-    dense_gain: float
-    dense_gain_se: float
-
-
-@dataclass(frozen=True)
-class Influence:
-    """Conditional dependences between edges. On observational data they need not be causes.
-
-    Attributes:
-        links: a row for each ordered pair of fitted edges, strongest evidence first.
-        edges: a row for each edge in the data, with its `status`: "ok", or why it has no fit.
-        held_out: None if the early part has too little to fit, or the late part too little to score.
-        memory: the spans of an edge's own memory, in the data's unit of time.
-        reading: one line that says how the source was read.
-    """
-
-    links: pl.DataFrame
-    edges: pl.DataFrame
-    held_out: HeldOut | None
-    memory: list[float]
-    reading: str
+"""Fitted edges times their changes, which is the work of one look at every link."""
 
 
 @dataclass(frozen=True)
@@ -74,14 +37,14 @@ class _Settings:
     def __post_init__(self) -> None:
         if self.min_changes < FEWEST_CHANGES:
             raise StudyError(f"--min-changes must be at least {FEWEST_CHANGES}, not {self.min_changes}")
-        if not 2 <= self.max_edges <= MAX_INTERVAL_EDGES:
-            raise StudyError(f"--max-edges must be between 2 and {MAX_INTERVAL_EDGES}, not {self.max_edges}")
+        if not 2 <= self.max_edges <= MAX_EDGES:
+            raise StudyError(f"--max-edges must be between 2 and {MAX_EDGES}, not {self.max_edges}")
         if not 0.01 <= self.prior_scale <= 100:
             raise StudyError(f"--prior-scale must be between 0.01 and 100, not {self.prior_scale}")
 
 
 def fit_influence(
-    source: Any,
+    source: "str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | pd.DataFrame | Intervals",
     *,
     columns: ColumnSpec | None = None,
     width: float | None = None,
@@ -91,37 +54,69 @@ def fit_influence(
     memory: bool = True,
     progress: Progress = silent,
 ) -> Influence:
-    """Estimate how each edge's being on changes the log-odds of every other, from intervals alone.
+    """Estimate what starts and ends contacts: effects pooled over all edges, and links between the busiest.
+
+    Edges are compared with each other at the instant of each change, so a rhythm, a shock or an unobserved
+    night that they all share passes for nothing. The same source always gives the same result.
 
     Args:
-        source, columns, width: as for `read_intervals`.
-        min_changes, max_edges: fit the busiest `max_edges` edges that start or end `min_changes` times.
-        prior_scale: the deviation of the normal prior that keeps each influence finite.
+        source: a path, a Polars or pandas frame, or the result of `read_intervals`.
+        columns: "U,V,START,END", "U,V,START,+DURATION" or "U,V,TIME", by name or 1-based position.
+            By default, what the data make evident.
+        width: a contact at time t covers [t - width, t]. By default, the step of a sensor's clock.
+        min_changes: fit links only between edges that start or end this many times. At least 4.
+        max_edges: fit links between at most this many edges, the busiest. From 2 to 435.
+        prior_scale: the deviation, in log-odds, of the normal prior that keeps each link finite.
         memory: whether an edge also depends on the time since its own last change. Without that, as in
             Rahman's model, two edges whose bursts overlap by chance appear to influence each other.
+        progress: called with a stage's name, the work done and the work in all.
+
+    Returns:
+        An `Influence`: the pooled `effects`, the single `links`, the `edges`' own terms, the shared `rhythm`,
+        a `check` of fit and the `held_out` comparison.
+
+    Raises:
+        StudyError: if the source cannot be read, an option is out of range, fewer than two edges change
+            often enough, or the fitted edges times their changes exceed a billion.
+
+    Example:
+        >>> import study
+        >>> model = study.sample_model(nodes=4, p=0.25, sigma=1.5, seed=1)
+        >>> influence = study.fit_influence(study.simulate(model, horizon=5000).intervals)
+        >>> shared = influence.effects.filter(effect="shared_partner", change="start")
+        >>> found = influence.links.filter("selected")
     """
     settings = _Settings(min_changes, max_edges, prior_scale, memory)
     intervals = read_intervals(source, columns=columns, width=width)
-    changes, end = list_changes(intervals.frame)
-    edges = _choose_edges(changes, end, settings)
-    fitted = edges.filter(status="ok")
+    record = Record.of(intervals.frame)
+    edges, fitted = _choose_edges(record, settings)
     if len(fitted) < 2:
         second = edges["changes"][1] if len(edges) > 1 else 0
         way_out = f"pass --min-changes {second}" if second >= FEWEST_CHANGES else "it takes a longer record"
         raise StudyError(f"fewer than two edges start or end at least {min_changes} times: {way_out}")
-    if (cells := len(fitted) * int(fitted["changes"].sum())) > MAX_CELLS:
+    if (cells := len(fitted) * int(record.counts()[fitted].sum())) > MAX_CELLS:
         raise StudyError(f"edges times changes is {cells:,}; the limit is {MAX_CELLS:,}: lower --max-edges")
 
-    timeline = _timeline(changes, fitted, end, settings)
-    mechanism = fit_mechanism(timeline, _all_links(fitted), prior_scale, "fitting edges", progress)
-    held_out = _hold_out(changes, end, settings, progress)
-    tables = _link_table(fitted, mechanism), _edge_table(edges, mechanism)
-    return Influence(*tables, held_out, timeline.memory.tolist(), intervals.reading)
+    pooled = pooled_effects(record, intervals.groups, memory, progress)
+    held_out = _hold_out(record, settings, progress)
+    found = select(record.only(fitted), memory, prior_scale, "fitting links", progress)
+    return Influence(
+        links=link_table(found),
+        edges=edge_table(edges, found.fit).join(
+            pooled.edges, on=["u", "v"], how="left", maintain_order="left"
+        ),
+        held_out=held_out,
+        memory=found.fit.design.memory.tolist(),
+        reading=intervals.reading,
+        effects=pooled.table,
+        check=pl.concat([*pooled.checks, *link_checks(found.fit)]),
+        rhythm=rhythm_table(found.fit),
+        steady=found.fit.steady,
+    )
 
 
-def _choose_edges(changes: pl.DataFrame, end: float, settings: _Settings) -> pl.DataFrame:
-    """Every edge's changes before `end`, and its status. Those to fit come first, in order of id."""
-    counts = changes.group_by("u", "v").agg(changes=inside(0, end).sum().cast(pl.Int64))
+def _choose_edges(record: Record, settings: _Settings) -> tuple[pl.DataFrame, Ints]:
+    """Every edge's changes and status, led by those to fit in order of id, and their places in `record`."""
     status = (
         pl.when(pl.col("changes") < settings.min_changes)
         .then(pl.lit("too few changes"))
@@ -129,85 +124,19 @@ def _choose_edges(changes: pl.DataFrame, end: float, settings: _Settings) -> pl.
         .then(pl.lit("not among the busiest"))
         .otherwise(pl.lit("ok"))
     )
-    ranked = counts.sort("changes", "u", "v", descending=[True, False, False]).with_columns(status=status)
-    return pl.concat([ranked.filter(status="ok").sort("u", "v"), ranked.remove(status="ok")])
+    counted = record.edges.with_columns(changes=record.counts(), place=pl.int_range(pl.len()))
+    ranked = counted.sort("changes", descending=True, maintain_order=True).with_columns(status=status)
+    fitted = ranked.filter(status="ok").sort("place")
+    return pl.concat([fitted, ranked.remove(status="ok")]).drop("place"), fitted["place"].to_numpy()
 
 
-def _timeline(changes: pl.DataFrame, edges: pl.DataFrame, end: float, settings: _Settings) -> Timeline:
-    times = [own[own < end] for own in times_of(changes, edges)]
-    return Timeline.of(
-        times, 0, end, JACKKNIFE_BLOCKS, memory_spans(times) if settings.memory else np.empty(0)
+def _hold_out(record: Record, settings: _Settings, progress: Progress) -> HeldOut | None:
+    """The edges, the memory, the rhythm and the links are all chosen afresh, without the held-out period."""
+    early = record.until(training_end(record))
+    _, fitted = _choose_edges(early, settings)
+    if len(fitted) < 2:
+        return None
+    found = select(
+        early.only(fitted), settings.memory, settings.prior_scale, "fitting the first 80%", progress
     )
-
-
-def _all_links(edges: pl.DataFrame) -> np.ndarray:
-    return ~np.eye(len(edges), dtype=np.bool_)
-
-
-def _hold_out(changes: pl.DataFrame, end: float, settings: _Settings, progress: Progress) -> HeldOut | None:
-    """The edges, the memory and the links are all chosen afresh, without the held-out period."""
-    times = changes["time"].to_numpy()
-    last = times[int(TRAINING_SHARE * len(times))]
-    # Between two instants, so that no change falls on the border.
-    cut = (last + times[min(times.searchsorted(last, "right"), len(times) - 1)]) / 2
-    edges = _choose_edges(changes, cut, settings).filter(status="ok")
-    if len(edges) < 2 or cut == end:
-        return None
-    early = _timeline(changes, edges, cut, settings)
-    late = Timeline.of(times_of(changes, edges), cut, end, HELD_OUT_BLOCKS, early.memory)
-    if len(late.group) < HELD_OUT_BLOCKS:
-        return None
-
-    dense = fit_mechanism(early, _all_links(edges), settings.prior_scale, "fitting the first 80%", progress)
-    selected = select_links(dense.z)
-    sparse, independent = (
-        fit_mechanism(early, allowed, settings.prior_scale, "refitting on fewer links", progress)
-        for allowed in (selected, np.zeros_like(selected))
-    )
-    scores = np.array([model.log_likelihood(late) for model in (independent, sparse, dense)])
-    counts = np.array([late.changes_by_block(edge) for edge in range(len(edges))])
-    scored = np.isfinite(scores).all(axis=(0, 2))
-    base, *others = scores[:, scored].sum(axis=1)
-    count = counts[scored].sum(axis=0)
-    if not count.any():
-        return None
-    gains = (figure for other in others for figure in _ratio(other - base, count))
-    sizes = int(scored.sum()), int(selected.sum()), int(count.sum()), len(count)
-    return HeldOut(*sizes, _ratio(base, count)[0], *gains)
-
-
-def _ratio(totals: Floats, counts: Floats) -> tuple[float, float]:
-    """Nats per change and its standard error, from each block's total and count."""
-    mean = totals.sum() / counts.sum()
-    return float(mean), float((totals - mean * counts).std(ddof=1) * math.sqrt(len(counts)) / counts.sum())
-
-
-def _link_table(edges: pl.DataFrame, mechanism: Mechanism) -> pl.DataFrame:
-    parent, child = np.nonzero(_all_links(edges))
-    theta, error, z = (values[parent, child] for values in (mechanism.estimate, mechanism.error, mechanism.z))
-    roles = {"parent": parent, "child": child}
-    table = {f"{role}_{end}": edges[end].gather(index) for role, index in roles.items() for end in "uv"} | {
-        "theta": theta,
-        "standard_error": error,
-        "low": theta - Z_95 * error,
-        "high": theta + Z_95 * error,
-        "z": z,
-        "p_value": 2 * ndtr(-np.abs(z)),
-        "selected": select_links(mechanism.z)[parent, child],
-    }
-    links = pl.DataFrame(table, nan_to_null=True)
-    return links.sort(pl.col("z").abs(), descending=True, nulls_last=True, maintain_order=True)
-
-
-def _edge_table(edges: pl.DataFrame, mechanism: Mechanism) -> pl.DataFrame:
-    estimate, error, count = mechanism.estimate, mechanism.error, mechanism.estimate.shape[1]
-    rate = np.exp(estimate[-1])
-    terms = {
-        "intercept": estimate[count],
-        "intercept_se": error[count],
-        "rate": rate,
-        "rate_se": rate * error[-1],
-    }
-    fitted = edges.head(count).hstack(pl.DataFrame(terms, nan_to_null=True))
-    status = pl.when(pl.col("rate").is_null()).then(pl.lit("unconverged")).otherwise("status")
-    return pl.concat([fitted.with_columns(status=status), edges.slice(count)], how="diagonal")
+    return compare(found, record.only(fitted))

@@ -1,0 +1,131 @@
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from matplotlib.figure import Figure
+from typer.testing import CliRunner
+
+import study
+from study.cli.app import app
+from study.influence.files import FILES, check_folder
+from study.report.influence_links import draw_links
+
+MODEL = study.sample_model(4, p=0.25, sigma=1.5, seed=1)
+FORMAT_1 = Path(__file__).with_name("format-1")
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, ["fit", *map(str, arguments)], catch_exceptions=False)
+
+
+def drawn(links):
+    draw_links((figure := Figure()).subfigures(), links)
+    return figure.axes
+
+
+@pytest.fixture(scope="module")
+def fitted(tmp_path_factory):
+    """The folder and the output of the default command, run over a folder that the first release wrote."""
+    folder = tmp_path_factory.mktemp("influence")
+    shutil.copytree(FORMAT_1, folder / "fit")
+    study.simulate(MODEL, 10_000).intervals.write_csv(folder / "graph.csv")
+    return folder / "fit", run(folder / "graph.csv", "--out", folder / "fit").output
+
+
+def test_the_command_recovers_theta_and_the_rates_from_exported_intervals(fitted):
+    folder, output = fitted
+    assert (
+        output.index("shared_partner") < output.index("Fitted 6 of 6 edges") < output.index("conditional dep")
+    )
+    links = pl.read_csv(folder / "influence.csv").sort("parent_u", "parent_v", "child_u", "child_v")
+    truth = MODEL.theta[~np.eye(6, dtype=bool)]
+    assert ((links["theta"] - truth).abs() < 3.5 * links["standard_error"]).all()
+    assert links["standard_error"].mean() < 0.15
+    assert links.filter(abs(truth) > 0.5)["selected"].all()
+    assert links.filter(truth == 0)["selected"].sum() <= 2
+    edges = pl.read_csv(folder / "influence-edges.csv")
+    assert ((edges["rate"] - 0.5).abs() < 3.5 * edges["rate_se"]).all()
+    assert all((edges[f"memory_{k}"].abs() < 3.5 * edges[f"memory_{k}_se"]).all() for k in range(1, 6))
+    held_out = json.loads((folder / "influence.json").read_text())["held_out"]
+    assert held_out["gain"] > 5 * held_out["gain_se"] > 0
+    check = pl.read_csv(folder / "influence-check.csv").filter(model="links")
+    assert ((check["observed"] - check["expected"]).abs() < 3.5 * check["expected"].sqrt()).all()
+
+
+def test_a_first_format_folder_is_replaced_and_every_column_and_key_stays(fitted):
+    folder, _ = fitted
+    assert {path.name for path in folder.iterdir()} == set(FILES)
+    assert (folder / "influence.png").read_bytes().startswith(b"\x89PNG")
+    for name, read in (
+        ("influence.csv", pl.read_csv),
+        ("influence-edges.csv", pl.read_csv),
+        ("influence.parquet", pl.read_parquet),
+    ):
+        old = read(FORMAT_1 / name).schema
+        assert list(read(folder / name).schema.items())[: len(old)] == list(old.items())
+    old, new = (json.loads((place / "influence.json").read_text()) for place in (FORMAT_1, folder))
+    assert (old["influence_format"], new["influence_format"]) == (1, 2)
+    assert old.keys() <= new.keys()
+    assert old["held_out"].keys() == new["held_out"].keys()
+    assert pl.read_csv(folder / "effects.csv").columns[:4] == [
+        "effect",
+        "change",
+        "estimate",
+        "standard_error",
+    ]
+    check_folder(folder, folder.parent / "graph.csv")
+
+
+def test_nothing_but_an_earlier_fit_is_overwritten(tmp_path):
+    mine = tmp_path / "influence.csv"
+    mine.write_text("mine")
+    for name in ("first", "later"):
+        shutil.copytree(FORMAT_1, tmp_path / name)
+    (tmp_path / "first/effects.csv").write_text("mine")
+    (tmp_path / "later/influence.json").write_text('{"influence_format": 3}')
+    for source, out, cause in (
+        (mine, tmp_path, "input"),
+        ("other.csv", tmp_path, "not from an earlier fit"),
+        (mine, mine, "is a file"),
+        (mine, tmp_path / "first", "effects.csv is not from an earlier fit"),
+        (mine, tmp_path / "later", "later format 3"),
+    ):
+        with pytest.raises(study.StudyError, match=cause):
+            run(tmp_path / source, "--out", out)
+    assert mine.read_text() == (tmp_path / "first/effects.csv").read_text() == "mine"
+
+
+def test_the_picture_holds_the_selected_links_and_no_others(fitted):
+    links = pl.read_parquet(fitted[0] / "influence.parquet")
+    graph, estimates = drawn(links)
+    assert 0 < len(graph.patches) == len(estimates.get_yticks()) == links["selected"].sum() < len(links)
+    (detectable,) = drawn(links.with_columns(selected=False))
+    assert not detectable.patches
+    assert "None of 30 links" in detectable.get_title() + detectable.get_title("left")
+
+
+def test_ids_stay_text_in_a_spreadsheet_and_in_the_picture(tmp_path):
+    ids = ["=1+1", r"$\no{$", "007", "Zoë"]
+    intervals = study.simulate(MODEL, 1000).intervals
+    intervals.with_columns(pl.col("u", "v").replace_strict(range(4), ids)).write_csv(tmp_path / "graph.csv")
+    run(tmp_path / "graph.csv", "--out", tmp_path)
+    for name, columns in (("influence.csv", 4), ("influence-edges.csv", 2)):
+        _, *rows = csv.reader((tmp_path / name).read_text(encoding="utf-8").splitlines())
+        assert {cell for row in rows for cell in row[:columns]} == {"'=1+1", r"'$\no{$", "'007", "Zoë"}
+    links = pl.read_parquet(tmp_path / "influence.parquet").with_columns(selected=True)
+    assert {*links["parent_u"], *links["parent_v"]} == set(ids)
+    long_ids = links.with_columns(pl.col(pl.String) + "@example.org")
+    for table, panel in ((links, 0), (long_ids, 2)):
+        labels = drawn(table)[panel].texts
+        assert any(ids[1] in label.get_text() for label in labels)
+        assert not any(label.get_parse_math() for label in labels)
+
+
+@pytest.mark.parametrize("option", [{"min_changes": 0}, {"max_edges": 1000}, {"prior_scale": float("nan")}])
+def test_bad_options_are_named(option):
+    with pytest.raises(study.StudyError, match=next(iter(option)).replace("_", "-")):
+        study.fit_influence("unread.csv", **option)
