@@ -13,6 +13,7 @@ with app.setup:
     import marimo as mo
 
     import study
+    from study.mechanisms.causal.realisation import describe_history
     from study.report import exploring
     from study.report.figures import FIGURES
     from study.report.figures.example import history_plot
@@ -21,8 +22,7 @@ with app.setup:
     from study.report.style import SCREEN_DPI, render, styled
     from study.report.tables import make_tables
     from study.report.text import plain, symbol
-    from study.results.schema import GRID, HISTORY
-    from study.sweep.work import describe_history
+    from study.results.causal_keys import GRID, HISTORY
 
 
 @app.function

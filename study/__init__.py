@@ -6,7 +6,7 @@ Names load on first use, so `import study` costs nothing and starts neither Ray 
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "StudyError": "errors",
@@ -23,12 +23,14 @@ _HOMES = {
     "read_intervals": "streams.reading.intervals",
     "load_benchmark": "streams.reading.benchmarks",
     "evaluate": "scoring.evaluation",
-    "check_predictor": "prediction.plugins",
     "fit_predictor": "serving.fitted",
     "load_predictor": "serving.fitted",
-    "export_graph": "mechanisms.exchange.export",
+    "check_predictor": "scoring.check",
+    "check_estimator": "mechanisms.checks",
+    "check_mechanism": "mechanisms.checks",
+    "export_graph": "mechanisms.causal.export",
     "score_predictions": "mechanisms.exchange.scoring",
-    "score_influence": "mechanisms.exchange.scoring",
+    "score_influence": "mechanisms.causal.export",
     "run_study": "pipeline",
     "report_study": "pipeline",
     "replay": "pipeline",

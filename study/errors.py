@@ -2,7 +2,15 @@
 
 
 class StudyError(ValueError):
-    """Bad input or a stated limit. The message is one line that names the cause and the way out."""
+    """Bad input or a stated limit. The message is one line that names the cause and the way out.
+
+    Example:
+        >>> try:
+        ...     study.sample_model(nodes=1)
+        ... except study.StudyError as error:
+        ...     print(error)
+        nodes must be between 2 and 200, not 1
+    """
 
 
 class NoRowsError(StudyError):

@@ -1,5 +1,6 @@
 """A whole study, one way: design, rows, report, MLflow."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,14 +9,15 @@ import polars as pl
 
 from study.mechanisms.causal.simulation import History
 from study.progress import Progress, silent
-from study.results.schema import read_manifest, read_table
+from study.results.folder import read_manifest, read_table
 from study.results.store import locked
 from study.results.summaries import summarise
 from study.results.tables import Results
 from study.results.tracker import Tracker, tracking
+from study.streams.events import Events
 from study.sweep.design import DesignSource
 from study.sweep.launch import Launch, results_folder
-from study.sweep.points import Cell
+from study.sweep.replaying import realisation_of
 from study.sweep.usage import Usage
 
 
@@ -40,6 +42,7 @@ def run_study(
     design: DesignSource = None,
     *,
     out: str | Path,
+    ray: bool = True,
     cpus: int | None = None,
     address: str | None = None,
     tracking_uri: str | None = None,
@@ -49,7 +52,7 @@ def run_study(
 
     `design` is a TOML file or a dictionary like one; with none, the folder's own or the first paper's.
     """
-    launch = Launch.checked(design, results_folder(out, tracking_uri), address, cpus)
+    launch = Launch.checked(design, results_folder(out, tracking_uri), ray=ray, address=address, cpus=cpus)
     with locked(launch.folder) as store, tracking(launch.folder, tracking_uri) as tracker:
         return _publish(launch.folder, tracker, progress, launch.run(store, progress))
 
@@ -65,11 +68,23 @@ def report_study(
         return _publish(folder, tracker, progress, Usage())
 
 
-def replay(folder: str | Path, row: dict[str, Any]) -> History:
-    """Generate again the history behind a row of one of the study's tables."""
-    from study.sweep.work import replay_history
+def replay(folder: str | Path, row: Mapping[str, Any]) -> History | Events:
+    """Generate again the history behind a row of one of a study's tables.
 
-    return replay_history(Cell.from_keys(read_manifest(Path(folder))["design"]["seed"], row))
+    Args:
+        folder: the study's.
+        row: with the grid's keys, `model` and `replicate`, as from `table.row(0, named=True)`.
+
+    Returns:
+        A `History` for a causal model, and the `Events` for a mechanism that generates a stream.
+
+    Raises:
+        StudyError: if the folder holds no study, or the row lacks a key.
+
+    Example:
+        >>> study.replay(outcome.folder, outcome.tables["prediction"].row(0, named=True))
+    """
+    return realisation_of(Path(folder), row).replayed()
 
 
 def _publish(folder: Path, tracker: Tracker, progress: Progress, usage: Usage) -> Outcome:

@@ -1,9 +1,137 @@
 import os
+import secrets
+import socket
 import subprocess
 import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import pytest
+from polars.testing import assert_frame_equal
+
+from study.progress import silent
+from study.results.folder import read_table
+from study.results.local_mlflow import local_uri
+from study.results.store import locked
+from study.results.tracking import MLFLOW_QUIET, open_client
+from study.sweep import environment
+from study.sweep.launch import Launch
+
+LONG = """
+name = "long"
+models = 600
+[grid]
+p = 0.3
+sigma = [1.0, 2.0]
+[methods]
+predictors = []
+"""
+
+
+class Harness:
+    """Helpers for tests that run real studies. Every process that they start is ended by its id."""
+
+    @staticmethod
+    def store_rows(design, folder):
+        """Run a design into a folder in this process, with no report and no MLflow."""
+        launch = Launch.checked(design, folder, ray=False, address=None, cpus=None)
+        with locked(folder) as store:
+            launch.run(store, silent)
+        return folder
+
+    @classmethod
+    def without_ray(cls, design, table):
+        with tempfile.TemporaryDirectory() as folder:
+            return read_table(cls.store_rows(design, Path(folder)), table)
+
+    @staticmethod
+    def runs(folder, uri=None):
+        client = open_client(uri or local_uri(folder))
+        return client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
+
+    @staticmethod
+    def wait_for(condition, seconds=240):
+        deadline = time.monotonic() + seconds
+        while not (value := condition()):
+            assert time.monotonic() < deadline, "gave up waiting"
+            time.sleep(0.02)
+        return value
+
+    @staticmethod
+    def free_port():
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            return probe.getsockname()[1]
+
+    @staticmethod
+    def listens(port):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    @staticmethod
+    def alive(processes):
+        found = []
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                    found.append(process)
+        return found
+
+    @classmethod
+    @contextmanager
+    def started(cls, *arguments, **options):
+        """A `python` process, which is ended afterwards with all that it started."""
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
+        with psutil.Popen([sys.executable, *map(str, arguments)], **options) as process:
+            try:
+                yield process
+            finally:
+                if process.poll() is None:
+                    for member in [*process.children(recursive=True), process]:
+                        with suppress(psutil.NoSuchProcess):
+                            member.kill()
+
+
+@pytest.fixture(scope="session")
+def harness():
+    return Harness
+
+
+@pytest.fixture(scope="session")
+def long_study(tmp_path_factory):
+    """A design long enough to disturb, and a check that a folder holds its undisturbed results."""
+    design = tmp_path_factory.mktemp("long") / "long.toml"
+    design.write_text(LONG)
+    expected = Harness.without_ray(design, "estimation")
+
+    def check(folder, uri=None):
+        assert_frame_equal(read_table(folder, "estimation"), expected, check_exact=True)
+        assert not (folder / "parts").exists()
+        assert not (folder / "failures.parquet").exists()
+        assert sorted(run.info.run_name for run in Harness.runs(folder, uri)) == [
+            "long",
+            "mle sigma=1.0",
+            "mle sigma=2.0",
+        ]
+
+    return design, check
+
+
+@pytest.fixture
+def loopback(tmp_path, monkeypatch):
+    """The environment for a cluster that stays on this machine, with token authentication on."""
+    variables = environment.RAY_LOOPBACK | MLFLOW_QUIET | environment.private_home(tmp_path / "home")
+    for name, value in {
+        **variables,
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+    }.items():
+        monkeypatch.setenv(name, value)
+    with environment.on_loopback():
+        yield
 
 
 @pytest.fixture(scope="session")

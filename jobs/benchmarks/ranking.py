@@ -11,10 +11,10 @@ from tgb.linkproppred.evaluate import Evaluator
 from tgm.nn import EdgeBankPredictor
 
 from jobs.benchmarks.timing import Row, best_seconds, require_agreement
-from study.prediction.ranking import mean_reciprocal_rank
 from study.prediction.registry import make_predictor
 from study.progress import silent
 from study.scoring.evaluation import training_for
+from study.scoring.scorer import mean_reciprocal_rank
 from study.streams.negatives import Sampler, chunks
 from study.streams.reading.events import read_events
 from study.streams.splits import split_events

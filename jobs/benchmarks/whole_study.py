@@ -13,15 +13,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import tomli_w
+from study.sweep.points import Cell
 
 from jobs.benchmarks.timing import Row, require_agreement
+from study.results.causal_keys import KEYS
+from study.results.folder import read_table
 from study.results.parts import unpack
-from study.results.schema import KEYS, read_table
 from study.results.store import stored_keys
 from study.sweep.design import load_design
 from study.sweep.environment import ONE_THREAD, temporarily
 from study.sweep.plan import Plan
-from study.sweep.points import Cell
 from study.sweep.work import compute_batch
 
 CORES = os.cpu_count() or 1

@@ -120,12 +120,3 @@ def _print_row(result: "Evaluation", width: int, first: bool) -> None:
         print(f"Percent ± standard error over queries{f', mean of {runs} runs' if runs > 1 else ''}\n")
         print("predictor".ljust(width), *(title.rjust(15) for title in cells))
     print(result.predictor.ljust(width), *(cell.rjust(15) for cell in cells.values()), flush=True)
-
-
-@commands.command(epilog="Example: study check my_model:Recency")
-def check(name: Annotated[str, typer.Argument(metavar="MODULE:CLASS", help="Your predictor.")]) -> None:
-    """Check your own predictor's shapes, finiteness, determinism and use of candidate order."""
-    from study.prediction.plugins import check_predictor
-
-    for finding in check_predictor(name):
-        print(f"ok: {finding}")

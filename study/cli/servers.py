@@ -27,7 +27,7 @@ def ui(
     """Open MLflow on a study."""
     from study.pipeline import report_study
     from study.results.local_mlflow import DATABASE, follow_folder, local_uri
-    from study.sweep.environment import MLFLOW_QUIET
+    from study.results.tracking import MLFLOW_QUIET
 
     address = _free_address(port)
     if not (folder / DATABASE).exists() and (problem := report_study(folder).tracking_error):
@@ -52,7 +52,7 @@ def explore(
     port: Port = 2718,
 ) -> None:
     """Filter, chart, compare and replay studies in a browser."""
-    from study.results.schema import read_manifest
+    from study.results.folder import read_manifest
 
     for folder in folders:
         read_manifest(folder)

@@ -1,6 +1,5 @@
 """Commands that run studies and show their results."""
 
-import os
 import shlex
 import sys
 from importlib.resources import files
@@ -9,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from study.cli.dry_run import print_needs
 from study.cli.progress import progress_bar
 from study.errors import StudyError
 
 if TYPE_CHECKING:
     from study.pipeline import Outcome
-    from study.sweep.launch import Launch
 
 commands = typer.Typer()
 
@@ -30,7 +29,7 @@ def init(path: Annotated[Path, typer.Argument(help="The file to write.")] = Path
     """Write a commented design to start from."""
     if path.exists():
         raise StudyError(f"{path} exists: name another file")
-    path.write_bytes(files("study.sweep").joinpath("template.toml").read_bytes())
+    path.write_bytes(files("study.cli").joinpath("template.toml").read_bytes())
     print(f"Wrote {path}. Edit it, then: study run {shlex.quote(str(path))} --out results/first")
 
 
@@ -46,6 +45,9 @@ def run(
         typer.Option(metavar="HOST:PORT", help="A Ray cluster to join. Default: a private local one."),
     ] = None,
     tracking_uri: TrackingUri = None,
+    ray: Annotated[
+        bool, typer.Option(help="--no-ray runs in this process, for debugging and small work.")
+    ] = True,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what the run would take.")] = False,
 ) -> None:
     """Run, resume or extend a study."""
@@ -53,12 +55,20 @@ def run(
     from study.sweep.launch import Launch, results_folder
 
     if dry_run:
-        _print_needs(Launch.checked(design, results_folder(out, tracking_uri), address, cpus))
+        print_needs(
+            Launch.checked(design, results_folder(out, tracking_uri), ray=ray, address=address, cpus=cpus)
+        )
         return
     try:
-        with progress_bar() as progress:
+        with progress_bar(lines=True) as progress:
             outcome = run_study(
-                design, out=out, cpus=cpus, address=address, tracking_uri=tracking_uri, progress=progress
+                design,
+                out=out,
+                ray=ray,
+                cpus=cpus,
+                address=address,
+                tracking_uri=tracking_uri,
+                progress=progress,
             )
     except KeyboardInterrupt:
         print("Stopped. Finished work is kept: run the same command to go on.", file=sys.stderr)
@@ -111,25 +121,9 @@ def replay(
     folder: Folder, unit: Annotated[str, typer.Argument(help="A `unit` from failures.parquet.")]
 ) -> None:
     """Run one failed unit without Ray, to see its traceback."""
-    from study.sweep.launch import replay_unit
+    from study.sweep.replaying import replay_unit
 
     print(replay_unit(folder, unit).write_ndjson(), end="")
-
-
-def _print_needs(launch: "Launch") -> None:
-    from study.sweep.costs import PROCESS_BYTES, START_SECONDS, driver_bytes, largest_point, worker_bytes
-
-    design, plan = launch.design, launch.plan()
-    print(f"Units:     {plan.units:,} to compute, of {sum(plan.planned.values()):,} in the design")
-    if design.grid and (point := largest_point(design)):
-        triggers = design.models * design.replicates * sum(point.triggers for point in design.grid.points())
-        print(f"Histories: {design.histories:,} at {design.grid.size:,} grid points")
-        print(f"Triggers:  {triggers:,.0f}, and as many again held out")
-        worker, driver = (worker_bytes(design, point) + PROCESS_BYTES) / 1e9, driver_bytes(design) / 1e9
-        print(f"Memory:    about {worker:.1f} GB per CPU, and {driver + 1:.1f} GB for Ray and the driver")
-    cpus = launch.cpus or os.cpu_count() or 1
-    seconds = plan.seconds_left / cpus + START_SECONDS
-    print(f"Time:      about {seconds:,.0f} s on {cpus} CPU{'s' * (cpus > 1)}, within a factor of 3")
 
 
 def _print_outcome(outcome: "Outcome", tracking_uri: str | None) -> None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from study.arrays import Floats
+from study.errors import StudyError
 from study.estimation.algebra import SAFE_PIVOT, combine, gram, independent_columns, invert
 from study.estimation.likelihood import FIRTH, FLIPS, EdgeData, flip_terms, trigger_information
 from study.estimation.separation import RUNAWAY_GAIN, check_separation, is_interior
@@ -29,8 +30,10 @@ def has_full_rank(rows: EdgeData) -> bool:
     return len(independent_columns(rows.states)) == len(rows.states)
 
 
-def ridge_penalty(rows: EdgeData) -> Floats:
-    return np.full(len(rows.states), RIDGE_SCALE**-2)
+def ridge_penalty(rows: EdgeData, scale: float = RIDGE_SCALE) -> Floats:
+    if not isinstance(scale, int | float) or not 1e-6 <= scale <= 1e6:
+        raise StudyError(f"scale must be a number from 1e-6 to 1e6, not {scale!r}")
+    return np.full(len(rows.states), float(scale) ** -2)
 
 
 def _from(optimum: Optimum, separated: bool) -> EdgeFit:
@@ -50,10 +53,12 @@ def fit_mle(rows: EdgeData) -> EdgeFit:
     return _from(optimum, False)
 
 
-def fit_ridge(rows: EdgeData) -> EdgeFit:
+def fit_ridge(rows: EdgeData, scale: float = RIDGE_SCALE) -> EdgeFit:
     """Exists for any data. The variance is the posterior's, by Laplace's approximation."""
     separated, optimum = check_separation(rows)
-    return _from(maximise(rows, penalty=ridge_penalty(rows), start=optimum and optimum.theta), separated)
+    return _from(
+        maximise(rows, penalty=ridge_penalty(rows, scale), start=optimum and optimum.theta), separated
+    )
 
 
 def fit_firth(rows: EdgeData) -> EdgeFit:

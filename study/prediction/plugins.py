@@ -1,10 +1,8 @@
-"""Users' own predictors: a class with `fit`, `score` and `update`, and a check for it."""
+"""Users' own predictors: a class with `fit`, `score` and `update`."""
 
 import copy
-import importlib
-import sys
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
@@ -14,12 +12,9 @@ from numpy.typing import ArrayLike
 from study.arrays import Floats, Ints
 from study.errors import StudyError
 from study.prediction.protocol import Predictor, Training
-from study.prediction.ranking import midranks
-from study.prediction.registry import check_name, constructor, make_predictor
+from study.resolver import Part, describe, first_line
 from study.streams.events import Events
-from study.streams.negatives import chunks
 from study.streams.queries import Queries
-from study.streams.splits import split_events
 
 
 @dataclass(frozen=True)
@@ -43,7 +38,7 @@ class Train:
     seed: int
 
 
-class Model(Protocol):
+class UserPredictor(Protocol):
     """What a user's class provides. It need not inherit from this."""
 
     def fit(self, train: Train) -> None:
@@ -64,7 +59,7 @@ class Adapter(Predictor):
     a stream's codes go by first appearance and so tell which unseen node comes next.
     """
 
-    def __init__(self, name: str, new_model: Callable[[], Model], settings: dict[str, Any]) -> None:
+    def __init__(self, name: str, new_model: Callable[[], UserPredictor], settings: dict[str, Any]) -> None:
         self._name, self._new_model, self._settings = name, new_model, settings
 
     def fit(self, training: Training) -> None:
@@ -78,9 +73,11 @@ class Adapter(Predictor):
         self._model, self._nodes, self._seen = self._new_model(), events.nodes, self._trained
         # A child stream, so that the model's own use of the seed does not repeat these draws.
         (self._rng,) = np.random.default_rng(self._seed).spawn(1)
-        self._codes = self._rng.permutation(events.nodes)
-        pool, ids = np.sort(self._codes[events.pool]), events.ids.to_numpy()[np.argsort(self._codes)]
-        self._model.fit(Train(*self._copies(events, 0, self._trained), events.nodes, pool, ids, self._seed))
+        self._codes = self._renumbered(events)
+        known = events.ids.to_numpy()
+        pool, ids = np.sort(self._codes[events.pool]), np.arange(self._codes.max() + 1).astype(known.dtype)
+        ids[self._codes] = known
+        self._model.fit(Train(*self._copies(events, 0, self._trained), len(ids), pool, ids, self._seed))
 
     def replay(self, events: Events, queries: Queries) -> Floats:
         if len(queries) and queries.visible[0] < self._trained:
@@ -88,7 +85,7 @@ class Adapter(Predictor):
         if events.nodes != self._nodes or (len(queries) and queries.visible[0] < self._seen):
             self._start(events)
         scores, offsets = np.empty(len(queries.candidates)), queries.offsets.tolist()
-        sources, times = self._codes[queries.src].tolist(), (queries.elapsed / _unit(events)).tolist()
+        sources, times = self._codes[queries.src].tolist(), self._times(events, queries.elapsed).tolist()
         candidates = self._codes[queries.candidates]
         for query, (src, visible) in enumerate(zip(sources, queries.visible.tolist(), strict=True)):
             if visible > self._seen:
@@ -105,10 +102,17 @@ class Adapter(Predictor):
             key: value if isinstance(value, plain) else repr(value) for key, value in self._settings.items()
         }
 
+    def _renumbered(self, events: Events) -> Ints:
+        """What the model calls each node."""
+        return self._rng.permutation(events.nodes)
+
+    def _times(self, events: Events, elapsed: Floats) -> Floats:
+        return elapsed / (1e9 if events.dated else 1.0)
+
     def _copies(self, events: Events, start: int, stop: int) -> tuple[Ints, Ints, Floats]:
         """New arrays, since a view's `base` would hold the events to come."""
         src, dst = self._codes[events.src[start:stop]], self._codes[events.dst[start:stop]]
-        return src, dst, events.elapsed[start:stop] / _unit(events)
+        return src, dst, self._times(events, events.elapsed[start:stop])
 
     def _as_scores(self, answer: ArrayLike, count: int) -> Floats:
         if answer is None:
@@ -116,7 +120,7 @@ class Adapter(Predictor):
         try:
             scores = np.asarray(answer).astype(np.float64)
         except (TypeError, ValueError, RuntimeError) as error:
-            raise StudyError(f"{self._name}.score must return numbers: {_first_line(error)}") from error
+            raise StudyError(f"{self._name}.score must return numbers: {first_line(error)}") from error
         if scores.shape != (count,):
             raise StudyError(
                 f"{self._name}.score returned shape {scores.shape} for {count} candidates: "
@@ -125,58 +129,30 @@ class Adapter(Predictor):
         return scores
 
 
-def adapt(model: Any, /, **settings: Any) -> Predictor:
-    """A new `Predictor` from "module:Class", a class, or an unfitted instance, which is copied."""
-    if isinstance(model, str):
-        model = _import_class(model)
-    name = describe(model)
+def adapt(part: Part) -> Predictor:
+    """A new `Predictor` from a user's class, or from an unfitted instance, which is copied."""
+    model = part.load()
     if isinstance(model, type):
-        kind, new_model = model, constructor(model, name, settings)
-    elif settings:
+        kind, new_model = model, part.bound()
+    elif part.settings:
         raise StudyError(
-            f"settings ({', '.join(settings)}) go to a constructor: pass the class {name} itself"
+            f"settings ({', '.join(part.settings)}) go to a constructor: pass the class {part.name} itself"
         )
     else:
         kind, new_model = type(model), partial(_copy, model)
     if issubclass(kind, Predictor):
         return new_model()
+    require_methods(model, part.name)
+    return Adapter(part.name, new_model, part.settings)
+
+
+def require_methods(model: object, name: str) -> None:
     if missing := [
         method for method in ("fit", "score", "update") if not callable(getattr(model, method, None))
     ]:
         raise StudyError(
             f"{name} has no method {' or '.join(missing)}: a predictor needs fit, score and update"
         )
-    return Adapter(name, new_model, settings)
-
-
-def describe(model: Any) -> str:
-    """A predictor's name, or "module:Class" for a class or an instance."""
-    if isinstance(model, str):
-        return model
-    kind = model if isinstance(model, type) else type(model)
-    return f"{kind.__module__}:{kind.__name__}"
-
-
-def unfitted(model: Any, settings: dict[str, Any]) -> Predictor:
-    """A new `Predictor` from any name, class or instance."""
-    return make_predictor(model, **settings) if isinstance(model, str) else adapt(model, **settings)
-
-
-def _import_class(name: str) -> type:
-    module_name, _, class_name = check_name(name).partition(":")
-    # `python -m` looks in the current folder, but an installed script does not.
-    if "" not in sys.path:
-        sys.path.insert(0, "")
-    try:
-        module = importlib.import_module(module_name)
-    except Exception as error:
-        absent = isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(f"{error.name}.")
-        cause = f"{type(error).__name__}: {_first_line(error)}"
-        advice = "name a module, without .py, that is installed or in the current folder"
-        raise StudyError(f"cannot import {module_name}: {advice if absent else cause}") from error
-    if not isinstance(kind := getattr(module, class_name, None), type):
-        raise StudyError(f"{getattr(module, '__file__', None) or module_name} has no class {class_name}")
-    return kind
 
 
 def _copy(model: Any) -> Any:
@@ -184,61 +160,5 @@ def _copy(model: Any) -> Any:
         return copy.deepcopy(model)
     except (TypeError, RuntimeError) as error:
         raise StudyError(
-            f"cannot copy this {describe(model)} ({_first_line(error)}): pass its class"
+            f"cannot copy this {describe(model)} ({first_line(error)}): pass its class"
         ) from error
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0]
-
-
-def _unit(events: Events) -> float:
-    return 1e9 if events.dated else 1.0
-
-
-def check_predictor(model: Any, /, **settings: Any) -> list[str]:
-    """Try a predictor on a small stream with ties and late nodes. List what holds, or raise `StudyError`.
-
-    Args:
-        model: "module:Class", a class or an unfitted instance.
-        settings: passed to the constructor.
-    """
-    rng = np.random.default_rng(0)
-    src = rng.integers(0, np.linspace(20, 30, 600).astype(int))
-    events = Events.from_codes(
-        src, src + rng.geometric(0.4, 600).clip(1, 9), np.sort(rng.integers(0, 900, 600)), 40
-    )
-    split = split_events(events)
-    draw = partial(chunks, events, split, schedule="strict", negatives="historical:10", seed=0)
-    (chunk,) = draw("test")
-    queries = chunk.queries
-
-    def scores(order: Ints) -> Floats:
-        predictor = unfitted(model, settings)
-        predictor.fit(
-            Training(events.head(split.test), split.validation, lambda: draw("validation"), "strict", 0)
-        )
-        return predictor.replay(events, replace(queries, candidates=queries.candidates[order]))
-
-    given = np.arange(len(queries.candidates))
-    shuffled = np.concatenate([rng.permutation(own) for own in np.split(given, queries.offsets[1:-1])])
-    first = scores(given)
-    midranks(chunk, first)
-    # Single-precision sums differ in their last digits with the order of their terms.
-    same = partial(np.allclose, rtol=1e-5, atol=1e-5 * first.std())
-    if not same(scores(given), first):
-        raise StudyError(
-            f"{describe(model)} gave different scores in two runs with one seed: "
-            "draw all randomness from train.seed, and keep no state in the class or module"
-        )
-    if not same(scores(shuffled), first[shuffled]):
-        raise StudyError(
-            f"{describe(model)} gave different scores when the candidates were shuffled: "
-            "return them in the order given, and do not use a candidate's position"
-        )
-    return [
-        "one score per candidate",
-        "all scores finite",
-        "the same scores in a second run",
-        "the same scores with the candidates shuffled",
-    ]

@@ -1,4 +1,4 @@
-"""What the evaluator asks of a predictor."""
+"""What the scorer asks of a predictor."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -46,6 +46,9 @@ class Predictor(ABC):
     not by a call per event. `study.prediction.plugins` adapts users' `fit`/`score`/`update` classes to this.
     """
 
+    rules_out = False
+    """Whether a score may be minus infinity, for a candidate that is known to be impossible."""
+
     @abstractmethod
     def fit(self, training: Training) -> None:
         """Set the parameters. The memory may be left at any point of `training.events`."""
@@ -68,3 +71,12 @@ class Predictor(ABC):
     def contributions(self, events: Events, queries: Queries) -> dict[str, Floats]:
         """Each feature's share of the scores that `replay` gives; the shares add up to them."""
         return {"score": self.replay(events, queries)}
+
+
+class Reference(Predictor):
+    """A forecast that is given rather than learned, such as an oracle. Its scores are log-probabilities."""
+
+    rules_out = True
+
+    def fit(self, training: Training) -> None:
+        """There is nothing to learn."""

@@ -1,66 +1,49 @@
-"""TGB's ranking metrics."""
-
-from collections.abc import Iterable
-from dataclasses import dataclass
+"""Where the true destination stands in its list, for the scorer and for choices on validation."""
 
 import numpy as np
 
 from study.arrays import Floats, Ints
 from study.compiled import compiled
 from study.errors import StudyError
-from study.prediction.protocol import Predictor
-from study.streams.events import Events
 from study.streams.queries import Chunk
 
 
 @compiled
-def _midranks(offsets: Ints, positive: Ints, scores: Floats) -> Floats:
-    """NaN marks a query with a score that is not finite."""
-    ranks = np.empty(len(positive))
+def _standings(offsets: Ints, positive: Ints, scores: Floats, lowest: float) -> tuple[Ints, Ints]:
+    """No candidate ties in a query that has a score of NaN, of infinity or below `lowest`."""
+    above, tied = np.empty(len(positive), np.int64), np.empty(len(positive), np.int64)
     for query in range(len(positive)):
         listed, true = scores[offsets[query] : offsets[query + 1]], scores[positive[query]]
-        halves, finite = 0, 0
+        higher, equal, valid = 0, 0, 0
         for index in range(len(listed)):
-            halves += np.int64(listed[index] > true) + np.int64(listed[index] >= true)  # type: ignore[assignment]
-            finite += abs(listed[index]) < np.inf
-        ranks[query] = 0.5 * (halves + 1) if finite == len(listed) else np.nan
-    return ranks
+            higher += listed[index] > true
+            equal += listed[index] == true
+            valid += (listed[index] >= lowest) & (listed[index] < np.inf)
+        above[query], tied[query] = higher, equal if valid == len(listed) else 0
+    return above, tied
+
+
+def standings(chunk: Chunk, scores: Floats, rules_out: bool = False) -> tuple[Ints, Ints]:
+    """For each query, the candidates that beat the true destination, and those that tie, itself included.
+
+    With `rules_out`, a score may be minus infinity.
+    """
+    if scores.shape != chunk.queries.candidates.shape:
+        raise StudyError(f"got scores of shape {scores.shape} for {len(chunk.queries.candidates)} candidates")
+    lowest = -np.inf if rules_out else float(np.finfo(np.float64).min)
+    above, tied = _standings(chunk.queries.offsets, chunk.positive, scores, lowest)
+    if not tied.all():
+        raise StudyError(
+            f"the query for event {chunk.start + int(tied.argmin())} (from 0, in time order) got a NaN or "
+            "infinite score: give every candidate a finite one"
+        )
+    return above, tied
 
 
 def midranks(chunk: Chunk, scores: Floats) -> Floats:
     """Each true destination's rank: 1, plus the negatives above it, plus half of those that tie with it."""
-    if scores.shape != chunk.queries.candidates.shape:
-        raise StudyError(f"got scores of shape {scores.shape} for {len(chunk.queries.candidates)} candidates")
-    ranks = _midranks(chunk.queries.offsets, chunk.positive, scores)
-    if np.isnan(ranks).any():
-        event = chunk.start + int(np.isnan(ranks).argmax())
-        raise StudyError(
-            f"the query for event {event} (from 0, in time order) got a NaN or infinite score: "
-            "give every candidate a finite one"
-        )
-    return ranks
+    return midranks_from(*standings(chunk, scores))
 
 
-@dataclass(frozen=True)
-class Metrics:
-    """Means over queries, from 0 to 1. The standard errors treat queries as independent."""
-
-    queries: int
-    mrr: float
-    mrr_se: float
-    hits10: float
-    hits10_se: float
-
-
-def measure(predictor: Predictor, events: Events, chunks: Iterable[Chunk]) -> Metrics:
-    """Rank every query of `chunks`."""
-    ranks = np.concatenate([midranks(chunk, predictor.replay(events, chunk.queries)) for chunk in chunks])
-    return Metrics(len(ranks), *_mean_and_error(1 / ranks), *_mean_and_error(ranks <= 10))
-
-
-def mean_reciprocal_rank(predictor: Predictor, events: Events, chunks: Iterable[Chunk]) -> float:
-    return measure(predictor, events, chunks).mrr
-
-
-def _mean_and_error(values: np.ndarray) -> tuple[float, float]:
-    return float(values.mean()), float(np.sqrt(values.var() / max(len(values) - 1, 1)))
+def midranks_from(above: Ints, tied: Ints) -> Floats:
+    return above + (tied + 1) / 2

@@ -1,51 +1,47 @@
-"""Predictors by name. Nothing is imported until one is made, so checking a name is instant."""
+"""Predictors by name, and roughly what each costs."""
 
-import inspect
-import re
-from collections.abc import Callable
-from functools import partial
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from study.errors import StudyError
+from study.resolver import Part, PartSource, Role
 
 if TYPE_CHECKING:
     from study.prediction.protocol import Predictor
 
-_CLASSES = {
-    "counts": "counts.predictor:Counts",
-    "counts-plus": "plus.predictor:CountsPlus",
-    "edgebank": "baselines.edgebank:EdgeBank",
-    "edgebank-window": "baselines.edgebank:WindowedEdgeBank",
-    "poptrack": "baselines.poptrack:PopTrack",
-    "base3": "baselines.base3:Base3",
-    "heuristic": "baselines.heuristic:Heuristic",
+
+class _BuiltIn(NamedTuple):
+    location: str
+    seconds_per_event: float = 3e-7
+    seconds_per_candidate: float = 1e-8
+    bytes_per_event: float = 60
+
+
+_BUILT_INS = {
+    "counts": _BuiltIn("counts.predictor:Counts", 3e-6, 5e-8, 200),
+    "counts-plus": _BuiltIn("plus.predictor:CountsPlus", 5e-5, 1e-7, 600),
+    "edgebank": _BuiltIn("baselines.edgebank:EdgeBank"),
+    "edgebank-window": _BuiltIn("baselines.edgebank:WindowedEdgeBank"),
+    "poptrack": _BuiltIn("baselines.poptrack:PopTrack"),
+    "base3": _BuiltIn("baselines.base3:Base3"),
+    "heuristic": _BuiltIn("baselines.heuristic:Heuristic"),
 }
-PREDICTORS = tuple(_CLASSES)
+_USERS = _BuiltIn("", 1e-5, 1e-7)
+PREDICTORS = tuple(_BUILT_INS)
+DEFAULT_PREDICTOR = "counts"
+PREDICTOR = Role("predictor", {name: f"study.prediction.{own.location}" for name, own in _BUILT_INS.items()})
 
 
-def check_name(name: str) -> str:
-    """Accept a built-in name, or anything of the form `module:Class`."""
-    if name not in _CLASSES and not re.fullmatch(r"\w+(\.\w+)*:\w+", name):
-        raise StudyError(f"unknown predictor {name!r}: use {', '.join(PREDICTORS)} or module:Class")
-    return name
+def make_predictor(source: PartSource, /, **settings: Any) -> "Predictor":
+    """A new, unfitted predictor from a name, a class or an instance, which is copied."""
+    part = PREDICTOR.resolve(source, **settings)
+    if not part.own:
+        return part.bound()()
+    from study.prediction.plugins import adapt
+
+    return adapt(part)
 
 
-def make_predictor(name: str, /, **settings: Any) -> "Predictor":
-    """A new, unfitted predictor. `settings` go to its constructor."""
-    if check_name(name) not in _CLASSES:
-        from study.prediction.plugins import adapt
-
-        return adapt(name, **settings)
-    return constructor(resolve_name(f"study.prediction.{_CLASSES[name]}"), name, settings)()
-
-
-def constructor(kind: type, name: str, settings: dict[str, Any]) -> Callable[[], Any]:
-    """A maker of `kind(**settings)`, or a plain message now if the settings do not fit."""
-    signature = inspect.signature(kind)
-    try:
-        signature.bind(**settings)
-    except TypeError as error:
-        accepted = ", ".join(signature.parameters) or "none"
-        raise StudyError(f"wrong settings for {name}: {error}; it takes {accepted}") from None
-    return partial(kind, **settings)
+def predictor_cost(part: Part, events: float, candidates: float) -> tuple[float, float]:
+    """Seconds on one core and bytes, to fit on a stream and score `candidates` in all. A first guess."""
+    cost = _BUILT_INS.get(part.name, _USERS)
+    seconds = cost.seconds_per_event * events + cost.seconds_per_candidate * candidates
+    return seconds, cost.bytes_per_event * events

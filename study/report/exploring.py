@@ -13,7 +13,7 @@ from study.report.marks import cloud, curves, quartiles, thinned
 from study.report.scales import Scale, frame
 from study.report.style import canvas, distinct_looks, graded_looks
 from study.report.text import plain, symbol
-from study.results.schema import GRID, HISTORY, KEYS
+from study.results.causal_keys import GRID, HISTORY, KEYS
 from study.results.summaries import MRR_GAP, NO_ESTIMATE, across_models, summarise
 from study.results.tables import Results
 

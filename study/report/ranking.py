@@ -5,7 +5,7 @@ import polars as pl
 
 from study.arrays import Floats
 from study.report.tradeoff import FEWEST_MODELS
-from study.results.schema import GRID, HISTORY
+from study.results.causal_keys import GRID, HISTORY
 from study.results.summaries import MRR_GAP, across_models, per_model
 from study.results.tables import MODEL, Results, measured_once
 

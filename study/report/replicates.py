@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 
 from study.report.tradeoff import ratio_error
-from study.results.schema import GRID, KEYS, read_table
+from study.results.causal_keys import GRID, KEYS
+from study.results.folder import read_table
 from study.results.summaries import NO_ESTIMATE
 from study.results.tables import Results, measured_once
 

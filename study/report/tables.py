@@ -10,7 +10,7 @@ from study.report import ranking, streams
 from study.report.replicates import replicate_study
 from study.report.text import THETA, number, plain, pooled, symbol, with_error
 from study.report.tradeoff import FEWEST_MODELS, attainment, correlations
-from study.results.schema import GRID
+from study.results.causal_keys import GRID
 from study.results.summaries import DISCOVERY, across_models, estimation_summary, prediction_summary
 from study.results.tables import SIZE, Results
 

@@ -2,28 +2,35 @@
 
 import io
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from study.files import parquet_bytes, zip_bytes
-from study.results.schema import TABLES
+from study.results.migration import current_rows
+from study.results.schema import Layout
+
+Records = Mapping[str, list[dict[str, Any]]]
+"""Rows by table."""
 
 
-def pack(rows: dict[str, list[dict[str, Any]]]) -> bytes:
+def pack(records: Records, layout: Layout) -> bytes:
     """A zip of one Parquet file per table. Columns that a row lacks are null."""
-    return zip_bytes({name: parquet_bytes(_frame(name, records)) for name, records in rows.items()})
+    return zip_bytes(
+        {name: parquet_bytes(_frame(rows, layout.schema(name))) for name, rows in records.items()}
+    )
 
 
-def _frame(name: str, records: list[dict[str, Any]]) -> pl.DataFrame:
-    columns = {column: [record.get(column) for record in records] for column in TABLES[name]}
-    return pl.DataFrame(columns, schema=TABLES[name])
+def _frame(rows: list[dict[str, Any]], schema: dict[str, Any]) -> pl.DataFrame:
+    return pl.DataFrame({column: [row.get(column) for row in rows] for column in schema}, schema=schema)
 
 
-def unpack(part: Path | io.BytesIO, name: str) -> pl.DataFrame:
+def unpack(part: Path | io.BytesIO, name: str, layout: Layout) -> pl.DataFrame:
     """A part's rows of one table."""
     with zipfile.ZipFile(part) as archive:
         if name not in archive.namelist():
-            return pl.DataFrame(schema=TABLES[name])
-        return pl.read_parquet(archive.read(name))
+            return pl.DataFrame(schema=layout.schema(name))
+        rows = pl.read_parquet(archive.read(name))
+    return rows if rows.schema == layout.schema(name) else current_rows(rows, name, layout)

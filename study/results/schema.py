@@ -3,114 +3,101 @@
 docs/tables.md explains every column.
 """
 
-import json
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 
-from study.errors import StudyError
-
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """Raise it, and add a migration, when a change alters the meaning or the values of stored rows."""
 
 MANIFEST = "study.json"
 
-Columns = dict[str, Any]
-
-
-def _floats(*names: str) -> Columns:
-    return dict.fromkeys(names, pl.Float64)
-
-
-def _integers(*names: str) -> Columns:
-    return dict.fromkeys(names, pl.Int64)
-
-
-GRID: Columns = {
-    **_integers("nodes", "objects"),
-    # `parents` is null unless the design gave it in place of `p`.
-    **_floats("p", "parents", "sigma", "horizon", "rate", "noise"),
+TYPES: dict[str, Any] = {
+    "int": pl.Int64,
+    "float": pl.Float64,
+    "text": pl.String,
+    "bool": pl.Boolean,
+    "ints": pl.List(pl.Int64),
+    "floats": pl.List(pl.Float64),
+    "singles": pl.List(pl.Float32),
 }
-HISTORY: Columns = {**GRID, **_integers("model", "replicate")}
+Columns = dict[str, str]
+"""Each column's type, as a key of `TYPES`."""
 
-ASSESSMENT: Columns = {
+
+def typed(kind: str, names: str) -> Columns:
+    return dict.fromkeys(names.split(), kind)
+
+
+_HISTORY = typed("int", "model replicate")
+METHOD_KEY = {"estimation": "estimator", "coefficients": "estimator", "prediction": "predictor"}
+EVALUATION_KEYS = typed("text", "data analysis predictor variant schedule negatives pool") | {"run": "int"}
+
+GENERATED: dict[str, Columns] = {
     # `coefficients` is how many the method had to estimate; `covered`, how many 95% intervals hold the truth.
-    **_integers("triggers", "coefficients", "covered"),
-    # `failed_edges` have no estimate for any reason; `separated_edges` have no maximum-likelihood estimate.
-    **_integers("separated_edges", "failed_edges"),
-    # `entropy` and `kl` are nats per trigger of the held-out history.
-    **_floats("squared_error", "cr_bound", "entropy", "kl"),
-    **_integers("held_out_triggers"),
-    **_floats("auroc", "precision", "recall", "false_discovery", "noise_auroc"),
-    **_integers("hamming_distance"),
+    "estimation": typed("int", "nodes coefficients covered")
+    | typed("float", "squared_error cr_bound entropy kl"),
+    # `error` is the estimate minus the truth, flattened.
+    "coefficients": {"error": "singles"},
+    "prediction": typed("text", "status negatives ties")
+    | typed("int", "nodes queries blocks")
+    | typed("float", "mrr mrr_se best_mrr best_mrr_se oracle_mrr oracle_mrr_se entropy entropy_se")
+    | typed("float", "hidden hidden_se avoidable avoidable_se kl kl_se temperature")
+    | typed("float", "chance_mrr chance_kl chance_avoidable"),
+}
+"""The columns that every mechanism's rows have, after their keys."""
+
+_OTHERS: dict[str, Columns] = {
+    "evaluation": EVALUATION_KEYS
+    | typed("int", "events queries")
+    | typed("float", "validation_mrr mrr mrr_se hits10 pooled_coverage pair_coverage")
+    | {"block_mrr": "floats", "block_queries": "ints"}
+    | typed("text", "ties parameters"),
+    "failures": typed("text", "unit error replay"),
 }
 
-RANKING: Columns = {
-    **_integers("queries"),
-    **_floats("mrr", "mrr_se", "oracle_mrr", "oracle_mrr_se"),
-    **_floats("entropy", "entropy_se", "kl", "kl_se", "temperature"),
-}
-LADDER: Columns = _floats(
-    "chance_mrr", "chance_kl", "state_mrr", "state_kl", "fitted_mrr", "fitted_kl", "fitted_squared_error"
-)
-COUNTERFACTUAL: Columns = _floats("shift_distance", "shifted_mrr", "shifted_kl", "shuffled_mrr")
 
-EVALUATION_KEYS: Columns = {
-    **dict.fromkeys(("data", "analysis", "predictor", "variant", "schedule", "negatives"), pl.String),
-    "run": pl.Int64,
-}
+@dataclass(frozen=True)
+class Layout:
+    """What a study's mechanism adds to the tables. It is stored with them, so a reader needs no mechanism.
 
-TABLES: dict[str, Columns] = {
-    "estimation": {**HISTORY, "estimator": pl.String, "density": pl.Float64, **ASSESSMENT},
-    # `error` is the estimate minus theta, flattened from [parent, child].
-    "coefficients": {**HISTORY, "estimator": pl.String, "error": pl.List(pl.Float32)},
-    "prediction": {
-        **HISTORY,
-        "predictor": pl.String,
-        "status": pl.String,
-        "density": pl.Float64,
-        **RANKING,
-        **LADDER,
-        **COUNTERFACTUAL,
-    },
-    "timeline": {**HISTORY, **_integers("edge", "u", "v"), **_floats("start", "end")},
-    "mechanism": {**HISTORY, **_integers("parent", "child"), "theta": pl.Float64},
-    "evaluation": {
-        **EVALUATION_KEYS,
-        **_integers("events", "queries"),
-        **_floats("validation_mrr", "mrr", "mrr_se", "hits10", "pooled_coverage", "pair_coverage"),
-        "parameters": pl.String,
-    },
-    "failures": dict.fromkeys(("unit", "error", "replay"), pl.String),
-}
+    Attributes:
+        family: which findings and figures apply, such as "causal". Empty for a study of real streams only.
+        grid: the grid's keys, with which every row about a generated history begins.
+        model_keys: those that, with `model`, fix a model's parameters.
+        size_keys: those that change the amount of data, and so move errors and bounds by themselves.
+        derived: a key whose value follows from another's, wherever that other is not null.
+        columns: further columns by table, and further tables.
+        row_keys: for each further table, what tells apart the rows of one history.
+    """
 
-KEYS: dict[str, list[str]] = {
-    "estimation": [*HISTORY, "estimator"],
-    "coefficients": [*HISTORY, "estimator"],
-    "prediction": [*HISTORY, "predictor"],
-    "timeline": [*HISTORY, "edge", "start"],
-    "mechanism": [*HISTORY, "parent", "child"],
-    "evaluation": list(EVALUATION_KEYS),
-    "failures": ["unit"],
-}
-"""The columns that identify a row, and by which each table is sorted."""
+    family: str = ""
+    grid: Columns = field(default_factory=dict)
+    model_keys: list[str] = field(default_factory=list)
+    size_keys: list[str] = field(default_factory=list)
+    derived: dict[str, str] = field(default_factory=dict)
+    columns: dict[str, Columns] = field(default_factory=dict)
+    row_keys: dict[str, list[str]] = field(default_factory=dict)
 
+    @property
+    def tables(self) -> list[str]:
+        return list(GENERATED | self.columns | _OTHERS)
 
-def read_table(folder: Path, name: str) -> pl.DataFrame:
-    """A stored table, or an empty one where the study has no such rows."""
-    path = folder / f"{name}.parquet"
-    return pl.read_parquet(path, glob=False) if path.exists() else pl.DataFrame(schema=TABLES[name])
+    @property
+    def history_keys(self) -> list[str]:
+        return [*self.grid, *_HISTORY]
 
+    def keys(self, table: str) -> list[str]:
+        """The columns that identify a row, and by which the table is sorted."""
+        if table in _OTHERS:
+            return list(EVALUATION_KEYS) if table == "evaluation" else ["unit"]
+        return self.history_keys + ([METHOD_KEY[table]] if table in METHOD_KEY else self.row_keys[table])
 
-def read_manifest(folder: Path) -> dict[str, Any]:
-    """A study's `format`, `id`, `design`, `versions`, `data` fingerprints and `planned` rows per table."""
-    if not (folder / MANIFEST).is_file():
-        raise StudyError(f"{folder} holds no study: make one with `study run --out {folder}`")
-    manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
-    if manifest["format"] != FORMAT_VERSION:
-        raise StudyError(
-            f"{folder} is stored in format {manifest['format']} and this release reads format "
-            f"{FORMAT_VERSION}: upgrade temporal-tradeoff"
-        )
-    return manifest
+    def schema(self, table: str) -> dict[str, Any]:
+        if table in _OTHERS:
+            columns = _OTHERS[table]
+        else:
+            method = typed("text", METHOD_KEY.get(table, ""))
+            columns = self.grid | _HISTORY | method | GENERATED.get(table, {}) | self.columns.get(table, {})
+        return {name: TYPES[kind] for name, kind in columns.items()}

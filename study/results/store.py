@@ -5,6 +5,7 @@ import platform
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,53 +17,43 @@ from filelock import FileLock, Timeout
 import study
 from study.errors import StudyError
 from study.files import parquet_bytes, write_atomically
+from study.results.folder import read_layout, read_manifest, read_table
 from study.results.parts import unpack
-from study.results.schema import FORMAT_VERSION, KEYS, MANIFEST, TABLES, read_manifest, read_table
-from study.sweep.design import Design
+from study.results.schema import FORMAT_VERSION, MANIFEST, Layout
 
 DESIGN_FILE = "design.toml"
-RESULT_FILES = (
-    MANIFEST,
-    DESIGN_FILE,
-    "report.html",
-    "figures",
-    "tables",
-    *(f"{name}.parquet" for name in TABLES),
-)
 _LIBRARIES = ("ray", "mlflow", "numpy", "numba", "scipy", "polars")
 
 
-def stored_keys(folder: Path, table: str) -> pl.DataFrame:
-    """The keys of a table's rows, merged or not. It writes nothing, and the folder need not exist."""
-    frames = [read_table(folder, table), *(unpack(part, table) for part in _parts(folder))]
-    return pl.concat(frame.select(KEYS[table]) for frame in frames)
+def result_files(layout: Layout) -> list[str]:
+    tables = (f"{name}.parquet" for name in layout.tables)
+    return [MANIFEST, DESIGN_FILE, "report.html", "figures", "tables", *tables]
 
 
-def check_compatible(folder: Path, design: Design, data: dict[str, str]) -> None:
-    """Refuse a folder whose stored rows this design would change, or whose files are somebody else's."""
-    if not (folder / MANIFEST).exists():
-        if taken := [name for name in (*RESULT_FILES, "parts") if (folder / name).exists()]:
-            raise StudyError(
-                f"{folder} holds no study, and its {taken[0]} would be overwritten: choose another --out"
-            )
-        return
-    manifest = read_manifest(folder)
-    stored = manifest["design"]
-    differences: list[tuple[str, Any, Any]] = [("seed", stored["seed"], design.seed)]
-    if len(stored_keys(folder, "prediction")):
-        differences.append(
-            ("methods.counterfactual", stored["methods"]["counterfactual"], design.methods.counterfactual)
+def stored_keys(folder: Path, table: str, layout: Layout | None = None) -> pl.DataFrame:
+    """The keys of a table's rows, merged or not. Given a layout, the folder need not exist."""
+    layout = layout or read_layout(folder)
+    frames = [read_table(folder, table, layout), *(unpack(part, table, layout) for part in _parts(folder))]
+    return pl.concat(frame.select(layout.keys(table)) for frame in frames)
+
+
+def check_unclaimed(folder: Path, layout: Layout) -> None:
+    """Refuse a folder that holds no study, if a study would overwrite any of its files."""
+    if taken := [name for name in (*result_files(layout), "parts") if (folder / name).exists()]:
+        raise StudyError(
+            f"{folder} holds no study, and its {taken[0]} would be overwritten: choose another --out"
         )
-    for key, old, new in differences:
-        if old != new:
-            raise StudyError(
-                f"{folder} was made with {key} = {old}, not {new}: restore it, or choose another --out"
-            )
-    for label, fingerprint in data.items():
-        if manifest["data"].get(label, fingerprint) != fingerprint:
-            raise StudyError(
-                f"streams.data: {label} has other events than when {folder} was made: choose another --out"
-            )
+
+
+def widened(layout: Layout, folder: Path) -> Layout:
+    """A design's layout, able to hold the folder's rows too, since whole numbers and fractions may mix."""
+    if not (folder / MANIFEST).exists():
+        return layout
+    stored = read_layout(folder)
+    if not layout.family:
+        return stored
+    fractions = {key: kind for key, kind in stored.grid.items() if kind == "float" and key in layout.grid}
+    return replace(layout, grid=layout.grid | fractions)
 
 
 class Store:
@@ -71,21 +62,22 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def begin(self, design: Design, data: dict[str, str], planned: dict[str, int]) -> None:
-        """Record the design that is about to run."""
-        fresh = {"id": uuid.uuid4().hex, "data": {}}
+    def begin(self, record: dict[str, Any], layout: Layout) -> None:
+        """Record what is about to run: its `design`, `methods`, `planned`, `pinned` and `data`."""
+        fresh = {"id": uuid.uuid4().hex, "data": {}, "pinned": {}}
         before: dict[str, Any] = read_manifest(self.folder) if (self.folder / MANIFEST).exists() else fresh
         versions = {"temporal-tradeoff": study.__version__, "python": platform.python_version()}
         manifest = {
             "format": FORMAT_VERSION,
             "id": before["id"],
-            "design": design.resolved(),
-            "planned": planned,
-            "data": before["data"] | data,
+            **record,
+            "layout": asdict(layout),
+            "data": before["data"] | record["data"],
+            "pinned": before["pinned"] | record["pinned"],
             "versions": versions | {name: version(name) for name in _LIBRARIES},
         }
         write_atomically(self.folder / MANIFEST, json.dumps(manifest, indent=2).encode())
-        write_atomically(self.folder / DESIGN_FILE, tomli_w.dumps(design.resolved()).encode())
+        write_atomically(self.folder / DESIGN_FILE, tomli_w.dumps(record["design"]).encode())
         (self.folder / "failures.parquet").unlink(missing_ok=True)
 
     def add(self, part: bytes) -> None:
@@ -95,12 +87,16 @@ class Store:
     def merge(self) -> None:
         """Fold the parts into the tables. Cut short, it can simply be repeated."""
         parts = _parts(self.folder)
-        for name in TABLES if parts else ():
-            arrived = pl.concat(unpack(part, name) for part in parts)
+        layout = read_layout(self.folder) if parts else Layout()
+        for name in layout.tables if parts else ():
+            arrived = pl.concat(unpack(part, name, layout) for part in parts)
             if len(arrived):
-                rows = pl.concat([read_table(self.folder, name), arrived])
+                rows = pl.concat([read_table(self.folder, name, layout), arrived])
                 order = (
-                    rows.select(KEYS[name]).with_row_index().unique(KEYS[name], keep="first").sort(KEYS[name])
+                    rows.select(layout.keys(name))
+                    .with_row_index()
+                    .unique(layout.keys(name), keep="first")
+                    .sort(layout.keys(name))
                 )
                 write_atomically(self.folder / f"{name}.parquet", parquet_bytes(rows[order["index"]]))
         for leftover in (*parts, *self.folder.glob(".*.draft"), *self.folder.glob("parts/.*.draft")):

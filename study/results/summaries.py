@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from study.results.schema import EVALUATION_KEYS, GRID
+from study.results.causal_keys import GRID
+from study.results.schema import EVALUATION_KEYS
 from study.results.tables import MODEL, Results, measured_once
 
 QUARTILES = {"q25": 0.25, "median": 0.5, "q75": 0.75}

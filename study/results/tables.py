@@ -8,7 +8,8 @@ from typing import Any, Self
 
 import polars as pl
 
-from study.results.schema import GRID, TABLES, read_manifest, read_table
+from study.results.causal_keys import GRID, TABLES
+from study.results.folder import read_manifest, read_table
 
 MODEL = ["nodes", "objects", "p", "sigma", "noise", "model"]
 """The columns that fix theta. Rows that agree on them are not independent draws of a model."""

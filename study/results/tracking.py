@@ -17,15 +17,22 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from study.errors import StudyError
+from study.results.folder import read_layout, read_manifest, read_table
 from study.results.local_mlflow import artifact_root
-from study.results.schema import KEYS, MANIFEST, read_manifest, read_table
-from study.results.store import RESULT_FILES
-from study.sweep.environment import MLFLOW_QUIET
+from study.results.schema import MANIFEST
+from study.results.store import result_files
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities import Run
 
+MLFLOW_QUIET = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+}
+"""Apply these before importing MLflow, and it sends nothing out."""
 _OPENS_ON_RUNS = {"mlflow.experimentKind": "custom_model_development"}
 """Without this tag the UI opens an experiment on its pages for language models."""
 
@@ -87,7 +94,7 @@ def log_children(client: "MlflowClient", folder: Path, summaries: dict[str, pl.D
         run_name=design["name"],
     )
     for table, summary in summaries.items():
-        keys = [key for key in KEYS[table] if key in summary.columns]
+        keys = [key for key in read_layout(folder).keys(table) if key in summary.columns]
         varied = [key for key in keys[:-1] if summary[key].n_unique() > 1]
         for row in summary.iter_rows(named=True):
             params = {key: str(value) for key in keys if (value := row.pop(key)) is not None}
@@ -108,7 +115,7 @@ def log_parent(client: "MlflowClient", folder: Path, parent: "Run", headline: di
     """Give the parent the study's files, design, versions and headline figures."""
     manifest = read_manifest(folder)
     design = manifest["design"]
-    for path in (folder / name for name in RESULT_FILES):
+    for path in (folder / name for name in result_files(read_layout(folder))):
         if path.is_dir():
             client.log_artifacts(parent.info.run_id, str(path), path.name)
         elif path.exists():

@@ -7,11 +7,14 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
+
 from study.errors import StudyError
-from study.prediction.plugins import describe, unfitted
 from study.prediction.protocol import Predictor, Training
-from study.prediction.ranking import mean_reciprocal_rank, measure
+from study.prediction.registry import PREDICTOR, make_predictor
 from study.progress import Progress, silent
+from study.scoring.blocks import block_means, mean_and_error, time_blocks
+from study.scoring.scorer import Ties, mean_reciprocal_rank, score_queries
 from study.streams.events import Events, Split
 from study.streams.negatives import Sampler, default_negatives
 from study.streams.queries import Chunk
@@ -19,13 +22,18 @@ from study.streams.reading.events import read_events
 from study.streams.schedules import check_schedule
 from study.streams.splits import split_events
 
+TIES: Ties = "midrank"
 VALIDATION_QUERIES = 200_000
 """A larger validation split is subsampled to this size, where an MRR's standard error is about 0.001."""
 
 
 @dataclass(frozen=True)
 class Run:
-    """One fit and one pass over the test split. Standard errors are over its queries."""
+    """One fit and one pass over the test split. Standard errors are over blocks of time.
+
+    Attributes:
+        block_mrr, block_queries: the MRR and the size of each block, for paired comparisons.
+    """
 
     seed: int
     queries: int
@@ -33,6 +41,9 @@ class Run:
     mrr_se: float
     hits10: float
     hits10_se: float
+    block_mrr: list[float]
+    block_queries: list[int]
+    ties: str
     validation_mrr: float
     validation_queries: int
     fit_seconds: float
@@ -45,8 +56,8 @@ class Evaluation:
     """A predictor's test scores, from 0 to 1, as means over runs.
 
     Attributes:
-        mrr_se, hits10_se: standard errors over the test queries, taken as independent. All runs share
-            those queries, so more runs do not shrink these.
+        mrr_se, hits10_se: standard errors over 20 blocks of time. All runs share
+            the test queries, so more runs do not shrink these.
         mrr_deviation, hits10_deviation: standard deviations over runs; None for a single run.
         events: how many events the stream has.
         queries: how many of them were ranked in the test split.
@@ -110,11 +121,11 @@ def evaluate(
     events = read_events(events)
     if runs < 1:
         raise StudyError(f"runs must be 1 or more, not {runs}")
-    negatives = negatives or default_negatives(events)
+    part, negatives = PREDICTOR.resolve(predictor, **settings), negatives or default_negatives(events)
     records = tuple(
         evaluate_once(
             events,
-            unfitted(predictor, settings),
+            make_predictor(part),
             schedule=schedule,
             negatives=negatives,
             seed=seed + run,
@@ -132,7 +143,7 @@ def evaluate(
         return statistics.stdev(getattr(record, field) for record in records) if runs > 1 else None
 
     return Evaluation(
-        predictor=describe(predictor),
+        predictor=part.label,
         mrr=mean("mrr"),
         mrr_se=mean("mrr_se"),
         mrr_deviation=deviation("mrr"),
@@ -178,15 +189,22 @@ def evaluate_once(
     predictor.fit(training_for(events, split, sampler, fit_schedule, seed, threads, progress))
     # Results show what was chosen. A re-ranker's thousands of weights belong in a saved predictor only.
     parameters = {name: value for name, value in predictor.parameters().items() if name != "networks"}
-    # A predictor that chose on validation knows this score, and measuring it again would rewind its memory.
-    validation_mrr = parameters.get("validation_mrr") if fit_schedule == schedule else None
-    if validation_mrr is None:
-        validation_mrr = mean_reciprocal_rank(predictor, events, reported("validation", VALIDATION_QUERIES))
+    validation_mrr = mean_reciprocal_rank(predictor, events, reported("validation", VALIDATION_QUERIES))
     fitted = time.perf_counter()
-    metrics = measure(predictor, events, reported("test"))
+    (test,) = score_queries({"": predictor}, events, reported("test"), ties=TIES).values()
+    blocks = time_blocks(events.time[test["query"]])
+    mrr, mrr_se = mean_and_error(test["reciprocal_rank"], blocks)
+    hits10, hits10_se = mean_and_error(test["rank"] <= 10, blocks)
     return Run(
         seed=seed,
-        **asdict(metrics),
+        queries=len(blocks),
+        mrr=mrr,
+        mrr_se=mrr_se,
+        hits10=hits10,
+        hits10_se=hits10_se,
+        block_mrr=block_means(test["reciprocal_rank"], blocks).tolist(),
+        block_queries=np.bincount(blocks).tolist(),
+        ties=TIES,
         validation_mrr=validation_mrr,
         validation_queries=sampler.size("validation", VALIDATION_QUERIES),
         fit_seconds=fitted - started,

@@ -43,6 +43,12 @@ def check_negatives(spec: str) -> str:
     return spec
 
 
+def list_length(spec: str, pool: int) -> int:
+    """About how many candidates a query has."""
+    rule, _, count = spec.partition(":")
+    return min(pool, 1 + int(count or (_UNSHIPPED_NEGATIVES if rule == "official" else pool)))
+
+
 def default_negatives(events: Events) -> str:
     return "official" if events.official_negatives else "historical:1000"
 
@@ -63,7 +69,7 @@ class Sampler:
             raise StudyError("these events have no official negatives: use all, uniform:N or historical:N")
         if seed < 0:
             raise StudyError(f"the seed must be 0 or more, not {seed}")
-        self._events, self._split = events, split
+        self.events, self.split, self.negatives = events, split, negatives
         self._bounds = {"validation": (split.validation, split.test), "test": (split.test, len(events))}
         self._shipped = (events.official_negatives or {}) if self._rule == "official" else {}
         self._key = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
@@ -71,7 +77,7 @@ class Sampler:
         # Twice the pool, because only half of the negatives may be historical.
         self._count = min(int(asked), 2 * len(events.pool))
         self._lists: dict[str, _Lists] = {}
-        total = (len(events) - split.test) * self._width("test")
+        total = (len(events) - split.test) * self.width("test")
         if total > MAX_CANDIDATES:
             raise StudyError(
                 f"negatives {negatives!r} come to {total:,} test candidates, past the limit of "
@@ -86,23 +92,24 @@ class Sampler:
         """The part's queries, or evenly spread chunks of about `limit` queries in all if it has more."""
         if part not in self._lists:
             self._lists[part] = self._official(part) if part in self._shipped else self._drawn(part)
-        events = self._events
+        events = self.events
         for start, stop in self._spans(part, limit):
             offsets, candidates, positive = self._lists[part](start, stop)
             visible = visible_history(events, schedule, start, stop, self._bounds[part][0])
             queries = Queries(
-                events.src[start:stop], events.elapsed[start:stop], visible, offsets, candidates
+                events.src[start:stop], events.elapsed[start:stop], visible, offsets, candidates, start
             )
             yield Chunk(start, queries, positive)
 
-    def _width(self, part: str) -> int:
+    def width(self, part: str) -> int:
+        """The most candidates that a query has."""
         if part in self._shipped:
             return 1 + int(np.diff(self._shipped[part].offsets).max())
-        return min(1 + self._count, len(self._events.pool))
+        return min(1 + self._count, len(self.events.pool))
 
     def _spans(self, part: str, limit: int | None) -> list[tuple[int, int]]:
         first, end = self._bounds[part]
-        step = max(1, min(_CHUNK_QUERIES, _CHUNK_CANDIDATES // self._width(part)))
+        step = max(1, min(_CHUNK_QUERIES, _CHUNK_CANDIDATES // self.width(part)))
         starts = np.arange(first, end, step)
         if limit is not None and end - first > limit:
             kept = max(1, limit // step)
@@ -116,26 +123,26 @@ class Sampler:
             bounds = shipped.offsets[start - first : stop - first + 1]
             offsets = bounds - bounds[0] + np.arange(len(bounds))
             negatives = shipped.codes[bounds[0] : bounds[-1]]
-            return offsets, *hide_among(self._key, start, self._events.dst[start:stop], offsets, negatives)
+            return offsets, *hide_among(self._key, start, self.events.dst[start:stop], offsets, negatives)
 
         return lists
 
     @cached_property
     def _places(self) -> Codes:
         """Each node's position in the pool."""
-        places = np.zeros(self._events.nodes, np.int32)
-        places[self._events.pool] = np.arange(len(self._events.pool))
+        places = np.zeros(self.events.nodes, np.int32)
+        places[self.events.pool] = np.arange(len(self.events.pool))
         return places
 
     @cached_property
     def _training_pairs(self) -> Ints:
         """Sorted keys of the pairs that count as historical."""
-        stop = self._split.validation if self._rule == "historical" else 0
-        return _distinct(_keys(self._events.src[:stop], self._places[self._events.dst[:stop]]))
+        stop = self.split.validation if self._rule == "historical" else 0
+        return _distinct(_keys(self.events.src[:stop], self._places[self.events.dst[:stop]]))
 
     @cached_property
     def _history(self) -> Rows:
-        return _rows(self._training_pairs >> 32, self._training_pairs & _LOW, self._events.nodes)
+        return _rows(self._training_pairs >> 32, self._training_pairs & _LOW, self.events.nodes)
 
     def _exclusions(self, src: Codes, true: Codes, time: np.ndarray) -> tuple[Ints, Exclusions]:
         """Each event's group of one source and one time, and what the groups may not draw."""
@@ -155,7 +162,7 @@ class Sampler:
         )
 
     def _drawn(self, part: str) -> _Lists:
-        events, history, (first, end) = self._events, self._history, self._bounds[part]
+        events, history, (first, end) = self.events, self._history, self._bounds[part]
         src, true = np.array(events.src[first:end]), self._places[events.dst[first:end]]
         pool, key = np.array(events.pool), self._key
         group, exclusions = self._exclusions(src, true, events.time[first:end])
@@ -170,6 +177,31 @@ class Sampler:
             offsets = ends[own.start : own.stop + 1] - ends[own.start]
             request = Request(key, start, src[own], true[own], group[own], known[own], offsets)
             return offsets, *draw(request, history, exclusions, pool)
+
+        return lists
+
+
+class EveryNode(Sampler):
+    """Lists of the whole pool in rising order, less the source where the stream can have no self-loop."""
+
+    def __init__(self, events: Events, split: Split, self_loops: bool) -> None:
+        self._without_source = not self_loops and len(events.pool) == events.nodes
+        super().__init__(events, split, "all", 0)
+
+    def width(self, part: str) -> int:
+        return len(self.events.pool) - self._without_source
+
+    def _drawn(self, part: str) -> _Lists:
+        events, width = self.events, self.width(part)
+
+        def lists(start: int, stop: int) -> tuple[Ints, Codes, Ints]:
+            src, dst = events.src[start:stop], events.dst[start:stop]
+            offsets, place = np.arange(len(src) + 1) * width, self._places[dst]
+            candidates = np.tile(events.pool[:width], (len(src), 1))
+            if self._without_source:
+                candidates += candidates >= src[:, None]
+                place -= dst > src
+            return offsets, candidates.ravel(), offsets[:-1] + place
 
         return lists
 

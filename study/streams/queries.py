@@ -13,6 +13,7 @@ class Queries:
         src, elapsed: each query's source and its time on the scale of `Events.elapsed`, shape (queries,).
         visible: query j may see `events[:visible[j]]`; never decreasing.
         offsets, candidates: query j ranks `candidates[offsets[j]:offsets[j + 1]]`.
+        first: where the queries are about consecutive events of the stream, the position of the first.
     """
 
     src: Codes
@@ -20,6 +21,7 @@ class Queries:
     visible: Ints
     offsets: Ints
     candidates: Codes
+    first: int = 0
 
     def __len__(self) -> int:
         return len(self.src)

@@ -1,26 +1,26 @@
 """Work as it travels to the cluster: batches of histories, and single runs on real streams."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from study.arrays import Ints
-from study.results.schema import EVALUATION_KEYS, KEYS
-from study.sweep.costs import unit_seconds
-from study.sweep.points import Cell, Point
+from study.mechanisms.protocol import Cell, Cost, Point
+from study.resolver import Part
+from study.results.schema import METHOD_KEY
+from study.sweep.design import Generation
+from study.sweep.streams import StreamRun
 
 
 @dataclass(frozen=True)
 class Span:
-    """Histories of one grid point that lack the same methods."""
+    """Histories of one grid point that lack the same methods. `cost` is for one of them."""
 
     point: Point
-    methods: tuple[str, ...]
+    methods: tuple[Part, ...]
     models: Ints
     replicates: Ints
+    cost: Cost
 
     def __len__(self) -> int:
         return len(self.models)
@@ -34,15 +34,8 @@ class HistoryBatch:
     """Rows of `table`, "estimation" or "prediction". A unit is one method on one history."""
 
     table: str
-    seed: int
-    counterfactual: float
+    generation: Generation
     spans: tuple[Span, ...]
-
-    @classmethod
-    def of_unit(cls, table: str, seed: int, counterfactual: float, keys: dict[str, Any]) -> "HistoryBatch":
-        cell = Cell.from_keys(seed, keys)
-        span = Span(cell.point, (keys[KEYS[table][-1]],), np.array([cell.model]), np.array([cell.replicate]))
-        return cls(table, seed, counterfactual, (span,))
 
     @property
     def units(self) -> int:
@@ -51,49 +44,61 @@ class HistoryBatch:
     @property
     def seconds(self) -> float:
         """The expected time on one core."""
-        return sum(len(span) * self.seconds_per_history(span) for span in self.spans)
+        return sum(len(span) * span.cost.seconds for span in self.spans)
 
-    def seconds_per_history(self, span: Span) -> float:
-        return sum(
-            unit_seconds(self.table, method, span.point, self.counterfactual) for method in span.methods
-        )
+    @property
+    def methods(self) -> dict[str, Part]:
+        return {method.label: method for span in self.spans for method in span.methods}
 
-    def histories(self) -> Iterator[tuple[Cell, tuple[str, ...]]]:
+    @property
+    def runs_own_code(self) -> bool:
+        return self.generation.source.own or any(method.own for method in self.methods.values())
+
+    def histories(self) -> Iterator[tuple[Cell, tuple[Part, ...]]]:
         for span in self.spans:
             for model, replicate in zip(span.models.tolist(), span.replicates.tolist(), strict=True):
-                yield Cell(self.seed, span.point, model, replicate), span.methods
+                yield Cell(self.generation.seed, span.point, model, replicate), span.methods
 
     def unit_keys(self) -> Iterator[dict[str, Any]]:
         for cell, methods in self.histories():
-            yield from ({**cell.keys, KEYS[self.table][-1]: method} for method in methods)
+            yield from ({**cell.keys, METHOD_KEY[self.table]: method.label} for method in methods)
 
     def split(self) -> list["HistoryBatch"]:
-        return [self.of_unit(self.table, self.seed, self.counterfactual, keys) for keys in self.unit_keys()]
+        return [
+            replace(self, spans=(replace(span[index : index + 1], methods=(method,)),))
+            for span in self.spans
+            for index in range(len(span))
+            for method in span.methods
+        ]
 
 
 @dataclass(frozen=True)
-class StreamRun:
-    """One row of the evaluation table. `variant` holds the predictor's settings as JSON."""
+class StreamBatch:
+    """A run on a real stream, which always travels alone."""
 
-    data: str
-    analysis: str
-    predictor: str
-    variant: str
-    schedule: str
-    negatives: str
-    run: int
-    seed: int
-    seconds: float
+    run: StreamRun
+    cost: Cost
 
     table = "evaluation"
     units = 1
 
     @property
-    def settings(self) -> dict[str, Any]:
-        return json.loads(self.variant)
+    def seconds(self) -> float:
+        return self.cost.seconds
+
+    @property
+    def methods(self) -> dict[str, Part]:
+        return {self.run.method.label: self.run.method}
+
+    @property
+    def runs_own_code(self) -> bool:
+        return self.run.method.own
 
     def unit_keys(self) -> Iterator[dict[str, Any]]:
-        yield {key: getattr(self, key) for key in EVALUATION_KEYS}
+        yield self.run.keys
+
+    def split(self) -> list["StreamBatch"]:
+        return [self]
 
 
-Batch = HistoryBatch | StreamRun
+Batch = HistoryBatch | StreamBatch

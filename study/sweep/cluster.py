@@ -1,7 +1,11 @@
-"""Reaching Ray: a private local instance, a cluster by its address, or the cluster that runs this job."""
+"""Reaching Ray: a private local instance, a cluster by its address, or the cluster that runs this job.
+
+Three of Ray's private names are used here and in `environment`. A test fails if one of them moves.
+"""
 
 import logging
 import os
+import re
 import secrets
 import sys
 import sysconfig
@@ -15,10 +19,18 @@ import psutil
 import study
 from study.compiled import cache_folder
 from study.errors import StudyError
-from study.sweep.environment import ONE_THREAD, inside_job, keep_ray_on_loopback, private_home, temporarily
+from study.resolver import Part, first_line
+from study.sweep.environment import inside_job, on_loopback, private_home, temporarily, thread_limits
+from study.sweep.plan import Plan
 from study.sweep.watchdog import guarding
 
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+_DRIVER = {
+    # Under `uv run`, Ray would upload the current folder and build a second environment for its workers.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    # A failed stage also fails those that follow it, and the runner reports the first only.
+    "RAY_IGNORE_UNHANDLED_ERRORS": "1",
+}
 
 
 def is_private(address: str | None) -> bool:
@@ -28,55 +40,108 @@ def is_private(address: str | None) -> bool:
 
 
 @contextmanager
-def connect(address: str | None, cpus: int | None, modules: Iterable[str] = ()) -> Iterator[dict[str, Any]]:
+def connect(
+    address: str | None, cpus: int | None = None, gpus: bool = False, parts: Iterable[Part] = ()
+) -> Iterator[dict[str, Any]]:
     """Be connected to Ray, and yield the runtime environment for tasks and actors.
 
-    `modules` are users' own, already imported here. A connection that the caller made is left open.
+    A private Ray takes `cpus`, and the machine's GPUs if `gpus`. A cluster is sent the modules of users'
+    `parts`. A connection that the caller made is left open, and the environment is left as it was.
     """
     private = is_private(address)
-    if private or (address or "").startswith(("127.", "localhost")):
-        keep_ray_on_loopback()
-    # Under `uv run`, Ray would upload the current folder and build a second environment for its workers.
-    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
-    # A failed stage also fails those that follow it, and the runner reports the first only.
-    os.environ.setdefault("RAY_IGNORE_UNHANDLED_ERRORS", "1")
-    import ray
-
     with ExitStack() as cleanup:
+        cleanup.enter_context(temporarily(_DRIVER | {k: v for k, v in os.environ.items() if k in _DRIVER}))
+        import ray
+
+        if private or re.match(r"(ray://)?(127\.|localhost)", address or ""):
+            cleanup.enter_context(on_loopback())
         # A node on the head's machine unpacks a job's upload again, replacing the folder under the driver.
         cleanup.callback(os.chdir, Path.cwd())
         if not ray.is_initialized():
+            if private:
+                cleanup.enter_context(_own_token())
             cleanup.callback(ray.shutdown)
             if private:
-                cleanup.enter_context(guarding(_start_private(cpus)))
+                cleanup.enter_context(guarding(_start_private(cpus, gpus)))
             elif inside_job():
-                ray.init(**_QUIET)
+                _init("connect to this job's cluster")
             else:
-                _join(address, modules)
-        yield {} if private else {"env_vars": ONE_THREAD}
+                _init(f"join the Ray cluster at {address}", address=address, runtime_env=_uploads(parts))
+        yield {} if private else {"env_vars": thread_limits(1)}
 
 
-def _start_private(cpus: int | None) -> set[psutil.Process]:
-    """Start a Ray on loopback, and give its processes."""
+def check_cluster(plan: Plan, private: bool) -> int:
+    """Refuse work that no node can take, now or after autoscaling. Gives the cluster's present CPUs."""
     import ray
 
-    # Given a token, Ray writes none to the home folder. It keeps the first for the life of the process.
-    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    workers = [node for node in nodes if node.get("CPU")]
+    # A cluster with no workers may yet be given any.
+    if kinds := workers if private else _autoscaled_kinds(workers):
+        for needs in (lane.needs for lane in plan.lanes):
+            asked = {"CPU": needs.cpus, "GPU": needs.gpus, "memory": needs.memory}
+            # The autoscaler learns a kind's memory only once a node of it is up.
+            unknown = {"memory": needs.memory}
+            if not any(all((unknown | kind).get(key, 0) >= asked[key] for key in asked) for kind in kinds):
+                place = "this machine does not have" if private else "no node of the cluster has"
+                raise StudyError(
+                    f"one unit needs {needs}, which {place}: make the design's sizes or [resources] smaller"
+                )
+    return int(sum(node["CPU"] for node in workers))
+
+
+def _autoscaled_kinds(workers: list[dict[str, float]]) -> list[dict[str, float]]:
+    """The present workers, and the kinds that the autoscaler may add. Empty if those cannot be known."""
+    from ray._private.state import state
+    from ray.util.client import ray as client
+
+    if client.is_connected():
+        return []
+    config = state.get_cluster_config()
+    kinds = [dict(group.resources) for group in config.node_group_configs] if config else []
+    return workers + [kind for kind in kinds if kind.get("CPU")]
+
+
+@contextmanager
+def _own_token() -> Iterator[None]:
+    """Given a token, Ray writes none to the home folder. It keeps the first that it reads unless told."""
+    from ray._raylet import AuthenticationTokenLoader
+
+    forget = AuthenticationTokenLoader.instance().reset_cache
+    try:
+        with temporarily({"RAY_AUTH_TOKEN": secrets.token_hex(32)}):
+            forget()
+            yield
+    finally:
+        forget()
+
+
+def _start_private(cpus: int | None, gpus: bool) -> set[psutil.Process]:
+    """Start a Ray on loopback, and give its processes."""
     before = set(psutil.Process().children(recursive=True))
-    with temporarily(private_home(Path(cache_folder(), "ray-home")) | ONE_THREAD):
-        ray.init(address="local", num_cpus=cpus, num_gpus=0, include_dashboard=False, **_QUIET)
+    with temporarily(private_home(Path(cache_folder(), "ray-home")) | thread_limits(1)):
+        options = {"num_cpus": cpus, "num_gpus": None if gpus else 0, "include_dashboard": False}
+        _init("start a local Ray (--no-ray runs without it)", address="local", **options)
     return set(psutil.Process().children(recursive=True)) - before
 
 
-def _join(address: str | None, modules: Iterable[str]) -> None:
+def _uploads(parts: Iterable[Part]) -> dict[str, Any]:
+    paths = {Path(study.__file__).parent}
+    installed = [sysconfig.get_path(kind) for kind in ("purelib", "stdlib")]
+    for part in parts:
+        package = part.name.partition(":")[0].partition(".")[0]
+        if not part.own or package == "__main__" or (module := sys.modules.get(package)) is None:
+            continue
+        for path in map(Path, getattr(module, "__path__", None) or [module.__file__ or installed[0]]):
+            if not any(map(path.is_relative_to, installed)):
+                paths.add(path)
+    return {"py_modules": sorted(map(str, paths))}
+
+
+def _init(purpose: str, **options: Any) -> None:
     import ray
 
-    paths = {Path(study.__file__).parent}
-    for module in modules:
-        file = Path(sys.modules[module.partition(".")[0]].__file__ or sysconfig.get_path("purelib"))
-        if not file.is_relative_to(sysconfig.get_path("purelib")):
-            paths.add(file.parent if file.name == "__init__.py" else file)
     try:
-        ray.init(address=address, runtime_env={"py_modules": sorted(map(str, paths))}, **_QUIET)
-    except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
-        raise StudyError(f"cannot join the Ray cluster at {address}: {str(error).splitlines()[0]}") from None
+        ray.init(**options, **_QUIET)
+    except Exception as error:  # Ray raises plain exceptions for much that can go wrong here.
+        raise StudyError(f"cannot {purpose}: {first_line(error) or type(error).__name__}") from None

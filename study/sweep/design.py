@@ -1,224 +1,184 @@
 """The design of a study: what to generate, and which methods to run on it."""
 
-import itertools
 import math
 import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from study.errors import StudyError
-from study.mechanisms.causal.methods import parse_method
-from study.mechanisms.causal.model import MAX_NODES, MAX_OBJECTS, MAX_SIGMA, probability_for_parents
-from study.prediction.registry import check_name
-from study.streams.negatives import check_negatives
-from study.streams.schedules import check_schedule
-from study.sweep.points import Point
+from study.mechanisms.protocol import Grid, Mechanism, Point, check_generated_negatives
+from study.mechanisms.registry import DEFAULT_DESIGN, DEFAULT_MECHANISM, make_mechanism, resolve_mechanism
+from study.prediction.registry import DEFAULT_PREDICTOR, PREDICTOR
+from study.resolver import Part, Role
+from study.results.schema import Layout
+from study.settings import Count, Positive, Section, Share, checked, listed, plain_value
+from study.sweep.streams import Streams, checked_streams
 
-T = TypeVar("T")
-
-
-def _listed(value: Any) -> list:
-    return value if isinstance(value, list) else [value]
+DesignSource = str | Path | Mapping[str, Any] | None
+MAX_POINTS = 100_000
 
 
-def _distinct(values: list) -> list:
-    return list(dict.fromkeys(values))
+class Resources(Section):
+    """What each unit of one's own methods gets."""
+
+    cpus: Count = 1
+    gpus: Annotated[float, Field(ge=0)] = 0
+    memory_gb: Positive | None = None
+    timeout_minutes: Positive = 720
 
 
-def _checked(check: Callable[[str], object]) -> AfterValidator:
-    def validate(name: str) -> str:
-        check(name)
-        return name
-
-    return AfterValidator(validate)
-
-
-Several = Annotated[list[T], BeforeValidator(_listed), AfterValidator(_distinct)]
-Values = Annotated[Several[T], Field(min_length=1)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Positive = Annotated[float, Field(gt=0)]
-Count = Annotated[int, Field(ge=1)]
-Schedule = Annotated[str, _checked(check_schedule)]
-PredictorName = Annotated[str, _checked(check_name)]
-
-
-class _Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
-
-
-class Grid(_Section):
-    """Every combination of these values is a grid point. The defaults are the first paper's."""
-
-    nodes: Values[Annotated[int, Field(ge=2, le=MAX_NODES)]] = [5]
-    objects: Values[Annotated[int, Field(ge=1, le=MAX_OBJECTS)]] = [20]
-    p: Values[Share] | None = None
-    parents: Values[Annotated[float, Field(ge=0)]] | None = None
-    sigma: Values[Annotated[float, Field(ge=0, le=MAX_SIGMA)]] = [1.0, 2.0, 2.5, 3.0, 4.0, 5.0]
-    horizon: Values[Positive] = [10_000.0]
-    rate: Values[Positive] = [0.5]
-    noise: Values[Share] = [0.0]
-
-    @model_validator(mode="before")
-    @classmethod
-    def _default_p(cls, given: Any) -> Any:
-        if isinstance(given, dict) and "p" not in given and "parents" not in given:
-            return {**given, "p": [tenths / 10 for tenths in range(1, 10)]}
-        return given
-
-    @model_validator(mode="after")
-    def _one_density(self) -> Self:
-        if self.p and self.parents:
-            raise StudyError("give p or parents, not both")
-        if self.parents:
-            probability_for_parents(min(self.nodes), 1, max(self.parents))
-        return self
-
-    def _axes(self) -> list[list]:
-        density = self.parents or self.p or []
-        return [self.nodes, self.objects, density, self.sigma, self.horizon, self.rate, self.noise]
-
-    @property
-    def size(self) -> int:
-        return math.prod(map(len, self._axes()))
-
-    def points(self) -> Iterator[Point]:
-        for nodes, objects, density, *rest in itertools.product(*self._axes()):
-            if self.parents:
-                yield Point(nodes, objects, probability_for_parents(nodes, objects, density), density, *rest)
-            else:
-                yield Point(nodes, objects, density, None, *rest)
-
-
-class Methods(_Section):
-    """What runs on each generated history."""
-
-    estimators: Several[Annotated[str, _checked(parse_method)]] = ["mle"]
-    predictors: Several[PredictorName] = ["counts"]
+class _Methods(Section):
+    estimators: Annotated[list[Any], BeforeValidator(listed)] | None = None
+    predictors: Annotated[list[Any], BeforeValidator(listed)] = [DEFAULT_PREDICTOR]
+    negatives: Annotated[str, AfterValidator(check_generated_negatives)] = "all"
     counterfactual: Share = 0.0
 
 
-class Source(_Section):
-    """A file or a named benchmark, and how to read it."""
-
-    path: str
-    name: str | None = None
-    columns: str | None = None
-    bipartite: bool | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_path(cls, given: Any) -> Any:
-        return {"path": given} if isinstance(given, str) else given
-
-    @property
-    def label(self) -> str:
-        return self.name or Path(self.path).name
-
-
-class Streams(_Section):
-    """Real event streams to rank links on, and the analyses of `counts` to run on them."""
-
-    data: Values[Source]
-    root: str | None = None
-    predictors: Several[PredictorName] = ["counts"]
-    schedules: Values[Schedule] = ["strict"]
-    negatives: Annotated[str, _checked(check_negatives)] | None = None
-    runs: Annotated[int, Field(ge=1, le=1000)] = 3
-    analyses: Several[Literal["backoff", "features", "depth", "alpha", "timing"]] = []
-    depths: Values[Annotated[int, Field(ge=1, le=20)]] = [1, 2, 3, 5, 10, 15, 20]
-    alphas: Values[Positive] = [0.1, 1.0, 10.0]
-
-    @model_validator(mode="after")
-    def _distinct_labels(self) -> Self:
-        if len({source.label for source in self.data}) < len(self.data):
-            raise StudyError("two entries of data share a name: give each its own `name`")
-        return self
-
-
-class Design(_Section):
-    """A whole study. With `streams` and no `grid`, nothing is generated."""
-
+class _Top(Section):
     name: Annotated[str, Field(min_length=1, max_length=200)] = "study"
-    seed: Annotated[int, Field(ge=0)] = 0
+    seed: Annotated[int, BeforeValidator(plain_value), Field(ge=0)] = 0
     models: Count = 20
     replicates: Count = 1
-    grid: Grid | None = None
-    methods: Methods = Methods()
-    streams: Streams | None = None
+    mechanism: Any = None
+    grid: Any = None
+    methods: Any = None
+    streams: Any = None
+    resources: Any = None
 
-    @model_validator(mode="before")
-    @classmethod
-    def _default_grid(cls, given: Any) -> Any:
-        return given if "streams" in given else {"grid": {}, **given}
 
-    @model_validator(mode="after")
-    def _has_work(self) -> Self:
-        if self.grid and not (self.methods.estimators or self.methods.predictors):
-            raise StudyError("methods: estimators and predictors are both empty, so there is nothing to run")
-        if not self.grid and self.methods != Methods():
-            raise StudyError(
-                "methods run on generated graphs: add [grid], or name predictors under [streams]"
-            )
-        if self.streams and not (self.streams.predictors or self.streams.analyses):
-            raise StudyError("streams: predictors and analyses are both empty, so there is nothing to run")
-        return self
+@dataclass(frozen=True)
+class Generation:
+    """How histories are generated and ranked. It travels with every batch."""
+
+    source: Part
+    mechanism: Mechanism
+    layout: Layout
+    seed: int
+    negatives: str
+    counterfactual: float
+
+
+@dataclass(frozen=True)
+class Design:
+    """A whole study, checked. With `streams`, and neither `grid` nor `mechanism`, nothing is generated."""
+
+    name: str
+    seed: int
+    models: int
+    replicates: int
+    generation: Generation | None
+    grid: Grid
+    estimators: list[Part]
+    predictors: list[Part]
+    streams: Streams | None
+    stream_predictors: list[Part]
+    resources: Resources
+
+    @property
+    def layout(self) -> Layout:
+        return self.generation.layout if self.generation else Layout()
+
+    @cached_property
+    def points(self) -> list[Point]:
+        return list(self.generation.mechanism.points(self.grid)) if self.generation else []
 
     @property
     def histories(self) -> int:
-        return self.grid.size * self.models * self.replicates if self.grid else 0
+        return len(self.points) * self.models * self.replicates
+
+    def parts(self) -> Iterator[Part]:
+        if self.generation:
+            yield self.generation.source
+        yield from (*self.estimators, *self.predictors, *self.stream_predictors)
 
     def resolved(self) -> dict[str, Any]:
         """Every setting, defaults included, in the form of a design file."""
-        return self.model_dump(exclude_none=True)
-
-
-DesignSource = str | Path | dict[str, Any] | None
-PAPER = {"name": "paper", "methods": {"estimators": ["mle", "firth"]}}
+        settings = {key: getattr(self, key) for key in ("name", "seed", "models", "replicates")}
+        if self.generation:
+            methods = {
+                "estimators": [part.as_design() for part in self.estimators],
+                "predictors": [part.as_design() for part in self.predictors],
+                "negatives": self.generation.negatives,
+                "counterfactual": self.generation.counterfactual,
+            }
+            settings |= {
+                "mechanism": self.generation.source.as_design(),
+                "grid": self.grid,
+                "methods": methods,
+            }
+        if self.streams:
+            predictors = [part.as_design() for part in self.stream_predictors]
+            settings["streams"] = {**self.streams.resolved(), "predictors": predictors}
+        if self.resources != Resources():
+            settings["resources"] = self.resources.model_dump(exclude_none=True)
+        return settings
 
 
 def load_design(source: DesignSource = None) -> Design:
     """Check a design, given as a TOML file or a dictionary. With none, the first paper's."""
-    settings = PAPER if source is None else source
-    if not isinstance(settings, dict):
-        path = Path(settings)
-        try:
-            settings = {"name": path.stem, **tomllib.loads(path.read_text(encoding="utf-8-sig"))}
-        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-            raise StudyError(f"{path} is not a TOML file in UTF-8: {error}") from None
+    settings = DEFAULT_DESIGN if source is None else source
+    top = checked(_Top, settings if isinstance(settings, Mapping) else _read(Path(settings)))
+    streams = None if top.streams is None else checked_streams(top.streams)
+    generation, grid, estimators, predictors = None, {}, [], []
+    methods = checked(_Methods, top.methods or {}, "methods")
+    if streams is None or top.grid is not None or top.mechanism is not None:
+        generation, grid = _generation(top, methods)
+        named = generation.mechanism.default_estimators if methods.estimators is None else methods.estimators
+        estimators = _parts("methods.estimators", generation.mechanism.estimators, named)
+        predictors = _parts("methods.predictors", PREDICTOR, methods.predictors)
+        if not estimators and not predictors:
+            raise StudyError("methods: estimators and predictors are both empty, so there is nothing to run")
+    elif methods.predictors != _Methods().predictors or methods.counterfactual:
+        raise StudyError("methods run on generated graphs: add [grid], or name predictors under [streams]")
+    on_streams = _parts("streams.predictors", PREDICTOR, streams.predictors if streams else [])
+    resources = checked(Resources, top.resources or {}, "resources")
+    counts = top.name, top.seed, top.models, top.replicates
+    return Design(*counts, generation, grid, estimators, predictors, streams, on_streams, resources)
+
+
+def _read(path: Path) -> dict[str, Any]:
     try:
-        return Design.model_validate(settings)
-    except ValidationError as error:
-        raise StudyError(_explain(error.errors()[0])) from None
+        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise StudyError(f"{path} is not a TOML file in UTF-8: {error}") from None
+    if not settings:
+        raise StudyError(f"{path} is empty: `study init` writes a design to start from")
+    return {"name": path.stem, **settings}
 
 
-def _explain(problem: Any) -> str:
-    key = ".".join(part for part in problem["loc"] if isinstance(part, str))
-    if problem["type"] == "extra_forbidden":
-        sections: dict[str, type[_Section]] = {
-            "": Design,
-            "grid": Grid,
-            "methods": Methods,
-            "streams": Streams,
-            "streams.data": Source,
-        }
-        return (
-            f"unknown key {key}: the keys here are {', '.join(sections[key.rpartition('.')[0]].model_fields)}"
-        )
-    if problem["type"] == "value_error":
-        return f"{key}: {problem['ctx']['error']}".removeprefix(": ")
-    if problem["type"] == "missing":
-        return f"{key} is missing"
-    if problem["type"] == "too_short":
-        return f"{key} is empty"
-    return f"{key} {problem['msg'].removeprefix('Input ')}, not {problem['input']!r}"
+def _generation(top: _Top, methods: _Methods) -> tuple[Generation, Grid]:
+    given = {} if top.grid is None else top.grid
+    if not isinstance(given, Mapping):
+        raise StudyError(f"grid must be a table of keys and values, not {given!r}")
+    source = DEFAULT_MECHANISM if top.mechanism is None else top.mechanism
+    part = _under("mechanism", lambda: resolve_mechanism(source))
+    mechanism = make_mechanism(part, given)
+    grid = mechanism.grid(given)
+    if (points := math.prod(map(len, grid.values()))) > MAX_POINTS:
+        raise StudyError(f"grid has {points:,} points; the limit is {MAX_POINTS:,}")
+    if methods.counterfactual and not mechanism.has_counterfactuals:
+        raise StudyError("methods.counterfactual redraws theta, which this mechanism does not have")
+    layout = mechanism.layout(grid)
+    return Generation(part, mechanism, layout, top.seed, methods.negatives, methods.counterfactual), grid
+
+
+def _parts(key: str, role: Role, sources: Any) -> list[Part]:
+    parts: dict[str, Part] = {}
+    for source in sources:
+        part = _under(key, lambda source=source: role.resolve(source))  # type: ignore[misc]
+        known = parts.setdefault(part.label, part)
+        if known.given is not part.given or known.as_design() != part.as_design():
+            raise StudyError(f"{key}: two entries are called {part.label}: give each its own `label`")
+    return list(parts.values())
+
+
+def _under(key: str, resolve: Callable[[], Part]) -> Part:
+    try:
+        return resolve()
+    except StudyError as error:
+        raise StudyError(f"{key}: {error}") from None

@@ -1,7 +1,6 @@
-"""Settings that keep a local Ray and MLflow on loopback and silent. Apply them before importing either."""
+"""Settings that keep a local Ray on loopback and silent."""
 
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,16 +12,15 @@ RAY_LOOPBACK = {
     # Not a URL, so the one report that a head sends with statistics off fails before a socket opens.
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
 }
-MLFLOW_QUIET = {
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_MODEL_CATALOG_URI": "",
-    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-}
-ONE_THREAD = dict.fromkeys(
-    ("POLARS_MAX_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"
-)
+HOME = "USERPROFILE" if os.name == "nt" else "HOME"
+"""The variable that says where `~` is."""
 USER_HOME = "STUDY_USER_HOME"
+
+
+def thread_limits(threads: int) -> dict[str, str]:
+    """Without these, Polars and Numba take every core of the node in each worker."""
+    names = ("POLARS_MAX_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+    return dict.fromkeys(names, str(threads))
 
 
 def inside_job() -> bool:
@@ -47,25 +45,31 @@ def private_home(folder: Path) -> dict[str, str]:
         "NUMBA_CACHE_DIR": cache_folder(),
         "PYTHONUSERBASE": site.getuserbase(),
     }
-    return {"HOME": str(folder), **kept}
+    return {HOME: str(folder), **kept}
 
 
-def keep_ray_on_loopback() -> None:
-    os.environ.update(RAY_LOOPBACK)
-    # Ray reads the first setting on import, which the caller may have done already.
-    if constants := sys.modules.get("ray._private.ray_constants"):
-        constants.ENABLE_RAY_CLUSTER = False  # type: ignore[attr-defined]
+@contextmanager
+def on_loopback() -> Iterator[None]:
+    """Keep the Ray that starts or connects within this block on 127.0.0.1."""
+    from ray._private import ray_constants
+
+    # Ray reads the first of the settings on import.
+    before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    try:
+        with temporarily(RAY_LOOPBACK):
+            yield
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = before
 
 
 @contextmanager
 def temporarily(variables: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in variables}
+    """Set variables for a block. Afterwards the whole environment is as before, whatever the block set."""
+    before = dict(os.environ)
     os.environ.update(variables)
     try:
         yield
     finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)

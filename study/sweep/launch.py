@@ -1,28 +1,26 @@
-"""From a design to stored rows: every check first, then Ray."""
+"""From a design to stored rows: every check first, then a runner."""
 
-import io
-import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-
-import polars as pl
+from typing import Any
 
 from study.errors import StudyError
 from study.prediction.registry import make_predictor
 from study.progress import Progress
-from study.results.parts import unpack
-from study.results.schema import MANIFEST, read_manifest
-from study.results.store import Store, check_compatible, stored_keys
+from study.results.folder import read_manifest
+from study.results.schema import MANIFEST
+from study.results.store import Store, stored_keys, widened
 from study.results.tracking import is_server
 from study.streams.events import Events
-from study.sweep.analyses import fingerprint, read_streams, stream_runs
-from study.sweep.batches import HistoryBatch
-from study.sweep.cluster import connect, is_private
-from study.sweep.costs import affordable_cpus, check_feasible
+from study.sweep.capacity import affordable_cpus, check_driver, check_machine
+from study.sweep.cluster import is_private
+from study.sweep.compatibility import check_compatible, pinned_settings
 from study.sweep.design import Design, DesignSource, load_design
 from study.sweep.environment import inside_job
+from study.sweep.in_process import run_in_process
 from study.sweep.plan import Plan
+from study.sweep.streams import fingerprint, read_streams
 from study.sweep.usage import Usage
 
 JOB_RESULTS = "~/study-results"
@@ -35,28 +33,34 @@ class Launch:
     design: Design
     folder: Path
     streams: dict[str, Events]
+    ray: bool
     address: str | None
     cpus: int | None
 
     @classmethod
-    def checked(cls, source: DesignSource, folder: Path, address: str | None, cpus: int | None) -> "Launch":
+    def checked(
+        cls, source: DesignSource, folder: Path, *, ray: bool, address: str | None, cpus: int | None
+    ) -> "Launch":
         """With no design, a folder that holds a study goes on with its own."""
         resumed = source is None and (folder / MANIFEST).exists()
         design = load_design(read_manifest(folder)["design"] if resumed else source)
         if cpus is not None and cpus < 1:
             raise StudyError(f"--cpus must be 1 or more, not {cpus}")
-        check_feasible(design, local=is_private(address))
-        for name in _users_predictors(design):
-            make_predictor(name)
-        if is_private(address):
-            cpus = affordable_cpus(design, cpus)
-        launch = cls(design, folder, read_streams(design), address, cpus)
+        if address and not ray:
+            raise StudyError("--no-ray runs in this process, so it takes no --address")
+        check_driver(design)
+        for part in (*design.predictors, *design.stream_predictors):
+            if part.own or part.settings:
+                make_predictor(part)
+        launch = cls(design, folder, read_streams(design.streams), ray, address, cpus)
         check_compatible(folder, design, launch._fingerprints)
+        check_machine(launch.plan(), cpus, here=not ray or is_private(address), ray=ray)
         return launch
 
     def plan(self) -> Plan:
+        layout = widened(self.design.layout, self.folder)
         return Plan(
-            self.design, stream_runs(self.design, self.streams), lambda table: stored_keys(self.folder, table)
+            self.design, self.streams, lambda table: stored_keys(self.folder, table, layout), self.folder
         )
 
     def run(self, store: Store, progress: Progress) -> Usage:
@@ -65,18 +69,45 @@ class Launch:
         check_compatible(self.folder, self.design, self._fingerprints)
         store.merge()
         plan = self.plan()
-        store.begin(self.design, self._fingerprints, plan.planned)
+        store.begin(self._record(plan), widened(self.design.layout, self.folder))
         if not plan.units:
             return Usage()
-        progress("starting Ray", 0, plan.units)
-        modules = [name.partition(":")[0] for name in _users_predictors(self.design)]
         try:
-            with connect(self.address, self.cpus, modules) as runtime_env:
-                from study.sweep.runner import Runner
-
-                return Runner(plan, store, self.streams, self.cpus, runtime_env, progress).run()
+            if self.ray:
+                return self._run_on_ray(plan, store, progress)
+            return run_in_process(plan, store, self.streams, progress)
         finally:
             store.merge()
+
+    def _run_on_ray(self, plan: Plan, store: Store, progress: Progress) -> Usage:
+        from study.sweep.cluster import check_cluster, connect
+
+        progress("starting Ray", 0, plan.units)
+        private = is_private(self.address)
+        cpus = affordable_cpus(plan, self.cpus) if private else self.cpus
+        gpus = any(lane.needs.gpus for lane in plan.lanes)
+        with connect(self.address, cpus, gpus, self.design.parts()) as runtime_env:
+            from study.sweep.on_ray import RayRunner
+
+            check_cluster(plan, private)
+            return RayRunner(
+                plan, store, self.streams, progress, cpus=cpus, runtime_env=runtime_env, shared=not private
+            ).run()
+
+    def _record(self, plan: Plan) -> dict[str, Any]:
+        design = self.design
+        methods = {
+            "estimation": design.estimators,
+            "prediction": design.predictors,
+            "evaluation": design.stream_predictors,
+        }
+        return {
+            "design": design.resolved(),
+            "methods": {table: [part.label for part in parts] for table, parts in methods.items()},
+            "planned": plan.planned,
+            "pinned": pinned_settings(design),
+            "data": self._fingerprints,
+        }
 
     @cached_property
     def _fingerprints(self) -> dict[str, str]:
@@ -104,35 +135,3 @@ def results_folder(out: str | Path, tracking_uri: str | None) -> Path:
             "give --out an absolute path, or an MLflow server as --tracking-uri"
         )
     return folder
-
-
-def replay_unit(folder: Path, unit: str) -> pl.DataFrame:
-    """Compute one unit in this process, so that a failure shows its traceback. Nothing is stored."""
-    from study.sweep import work
-
-    design = load_design(read_manifest(folder)["design"])
-    try:
-        keys = json.loads(unit)
-        table = keys.pop("table")
-        if table != "evaluation":
-            batch = HistoryBatch.of_unit(table, design.seed, design.methods.counterfactual, keys)
-    except (ValueError, KeyError, AttributeError, TypeError):
-        raise StudyError(
-            "that is not a unit: copy one from the `replay` column of failures.parquet"
-        ) from None
-    if table == "evaluation":
-        streams = read_streams(design)
-        run = next((run for run in stream_runs(design, streams) if next(run.unit_keys()) == keys), None)
-        if run is None:
-            raise StudyError(f"the design in {folder} has no such unit")
-        part = work.evaluate_run(run, streams[run.data])
-    else:
-        part = work.compute_batch(batch)
-    return unpack(io.BytesIO(part), table)
-
-
-def _users_predictors(design: Design) -> list[str]:
-    names = (design.methods.predictors if design.grid else []) + (
-        design.streams.predictors if design.streams else []
-    )
-    return [name for name in names if ":" in name]

@@ -1,128 +1,184 @@
-"""What a design asks for and the store lacks, handed out in batches."""
+"""What a design asks for and the store lacks: handed out in batches, and tried again where it fails."""
 
+import json
+import logging
 import math
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+import shlex
+from collections import Counter, deque
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
-import polars as pl
-
-from study.results.schema import GRID, KEYS
-from study.sweep.batches import Batch, HistoryBatch, Span, StreamRun
+from study.results.parts import pack
+from study.results.schema import Layout
+from study.streams.events import Events
+from study.sweep.batches import Batch
 from study.sweep.design import Design
-from study.sweep.points import Point
+from study.sweep.queues import SHORTEST_BATCH, Queue, StoredKeys, history_queues, run_queues
 
-SHORTEST_BATCH, LONGEST_BATCH = 0.25, 3.0
-"""Seconds. Shorter batches spend their time in Ray; longer ones lose more to a fault."""
+LONGEST_BATCH = 3.0
+"""Seconds. Longer batches lose more to a fault."""
 CPUS_PER_STRETCH, MOST_STRETCH = 64, 4
 """The driver's work is mostly per batch, so on a large cluster batches are up to this many times longer."""
-SPREAD_EDGES = 45
-"""A graph with more edges travels alone, and its edges spread over the actors."""
+ATTEMPTS = 3
+HOPELESS_AFTER = 5
+"""A user's method that fails on this many units before it succeeds on any is not tried further."""
+_MEMORY_WORTH_ASKING = 1e9
+"""Any CPU is taken to come with this much."""
+
+log = logging.getLogger("study")
 
 
-class _HistoryQueue:
-    def __init__(self, work: HistoryBatch) -> None:
-        self._work = work
-        self._spans = deque(work.spans)
-        self.units = self.units_left = work.units
-        self.seconds_left = work.seconds
+class Needs(NamedTuple):
+    """What Ray sets aside for one batch at a time. `memory` is in bytes."""
 
-    def take(self, seconds: float) -> Batch:
-        taken: list[Span] = []
-        while self._spans and seconds > 0:
-            span = self._spans[0]
-            alone = span.point.edges > SPREAD_EDGES
-            if alone and taken:
-                break
-            each = self._work.seconds_per_history(span)
-            count = 1 if alone else min(len(span), math.ceil(seconds / each))
-            taken.append(self._spans.popleft()[:count])
-            if count < len(span):
-                self._spans.appendleft(span[count:])
-            seconds = 0 if alone else seconds - count * each
-        return replace(self._work, spans=tuple(taken))
+    cpus: int = 1
+    gpus: float = 0
+    memory: int = 0
+
+    def __str__(self) -> str:
+        amounts = {"CPU": self.cpus, "GPU": self.gpus, "GB of memory": round(self.memory / 1e9, 1)}
+        return ", ".join(f"{amount:g} {unit}" for unit, amount in amounts.items() if amount)
 
 
-class _RunQueue:
-    def __init__(self, runs: list[StreamRun]) -> None:
-        self._runs = deque(sorted(runs, key=lambda run: -run.seconds))
-        self.units = self.units_left = len(runs)
-        self.seconds_left = sum(run.seconds for run in runs)
+@dataclass(frozen=True)
+class Attempt:
+    """A batch, and how often its work has failed before."""
 
-    def take(self, seconds: float) -> Batch:
-        return self._runs.popleft()
+    batch: Batch
+    queue: Queue
+    failures: int = 0
 
 
-class Plan:
-    """The missing units of a design. `stored(table)` gives the keys of the rows that exist."""
+class Lane:
+    """The queues that have the same needs, with the attempts that wait for another turn."""
 
-    def __init__(
-        self, design: Design, runs: Iterable[StreamRun], stored: Callable[[str], pl.DataFrame]
-    ) -> None:
-        runs, done = list(runs), set(stored("evaluation").rows())
-        missing = [run for run in runs if tuple(next(run.unit_keys()).values()) not in done]
-        self._queues: dict[str, _HistoryQueue | _RunQueue] = {"evaluation": _RunQueue(missing)}
-        self.planned = {"evaluation": len(runs)}
-        for table, methods in (
-            ("estimation", design.methods.estimators),
-            ("prediction", design.methods.predictors),
-        ):
-            spans = tuple(_missing_spans(design, methods, stored(table), KEYS[table][-1]))
-            self._queues[table] = _HistoryQueue(
-                HistoryBatch(table, design.seed, design.methods.counterfactual, spans)
-            )
-            self.planned[table] = design.histories * len(methods)
-        self.units = self.units_left
-        # Measured seconds per expected second, so that batches suit this hardware and users' own predictors.
-        self._pace = dict.fromkeys(self._queues, 1.0)
-        self._measured: set[str] = set()
+    def __init__(self, needs: Needs, queues: list[Queue]) -> None:
+        self.needs, self.queues = needs, queues
+        self.suspects: deque[Attempt] = deque()
+        """Batches that failed as a whole. They go first, to find the unit at fault."""
+        self.retries: deque[Attempt] = deque()
+        """Units that failed. They go last, so that a method that always fails is known as such soon."""
 
     @property
     def units_left(self) -> int:
-        return sum(queue.units_left for queue in self._queues.values())
+        waiting = sum(attempt.batch.units for attempt in (*self.suspects, *self.retries))
+        return waiting + sum(queue.units_left for queue in self.queues)
+
+    @property
+    def seconds_left(self) -> float:
+        return sum(queue.seconds_left for queue in self.queues)
+
+    @property
+    def batches_left(self) -> int:
+        """How many slots the work could keep busy. A user's method may turn out slow on every unit."""
+        return (
+            len(self.suspects)
+            + len(self.retries)
+            + sum(
+                queue.units_left
+                if queue.own_method
+                else min(queue.units_left, math.ceil(queue.seconds_left / SHORTEST_BATCH) + 2)
+                for queue in self.queues
+            )
+        )
+
+    def take(self, slots: int) -> Attempt:
+        """Queues advance together, and batches shrink so that all slots finish together."""
+        waiting = [queue for queue in self.queues if queue.units_left]
+        if self.suspects or not waiting:
+            return (self.suspects or self.retries).popleft()
+        queue = max(waiting, key=lambda own: own.units_left / own.units)
+        stretch = min(max(slots / CPUS_PER_STRETCH, 1), MOST_STRETCH)
+        seconds = min(max(self.seconds_left / (8 * slots), stretch * SHORTEST_BATCH), stretch * LONGEST_BATCH)
+        return Attempt(queue.take(seconds), queue)
+
+
+class Plan:
+    """The missing units of a design that runs into `folder`, in lanes, the scarcest needs first."""
+
+    def __init__(
+        self, design: Design, streams: Mapping[str, Events], stored: StoredKeys, folder: Path
+    ) -> None:
+        queues, runs = run_queues(design, streams, stored)
+        self.queues = [*queues, *history_queues(design, stored)]
+        self.planned = {
+            "evaluation": runs,
+            "estimation": design.histories * len(design.estimators),
+            "prediction": design.histories * len(design.predictors),
+        }
+        self.timeout = 60 * design.resources.timeout_minutes
+        by_needs: dict[Needs, list[Queue]] = {}
+        for queue in self.queues:
+            by_needs.setdefault(_needs(design, queue), []).append(queue)
+        order = sorted(by_needs, key=lambda needs: (needs.gpus, needs.cpus, needs.memory), reverse=True)
+        self.lanes = [Lane(needs, by_needs[needs]) for needs in order]
+        self.units, self.settled = sum(queue.units for queue in self.queues), 0
+        self._folder = folder
+        self._working: set[tuple[str, str]] = set()
+        self._failed_units: Counter[tuple[str, str]] = Counter()
+        self._last_error: dict[tuple[str, str], str] = {}
 
     @property
     def seconds_left(self) -> float:
         """On one core."""
-        return sum(queue.seconds_left * self._pace[table] for table, queue in self._queues.items())
+        return sum(lane.seconds_left for lane in self.lanes)
 
-    def take(self, cpus: int) -> Batch:
-        """The next batch. Tables advance together, and batches shrink so that all CPUs finish together."""
-        waiting = {table: queue for table, queue in self._queues.items() if queue.units_left}
-        table = max(waiting, key=lambda name: waiting[name].units_left / waiting[name].units)
-        longest = LONGEST_BATCH if table in self._measured else SHORTEST_BATCH
-        stretch = min(max(cpus / CPUS_PER_STRETCH, 1), MOST_STRETCH)
-        seconds = min(max(self.seconds_left / (8 * cpus), stretch * SHORTEST_BATCH), stretch * longest)
-        batch = waiting[table].take(seconds / self._pace[table])
-        waiting[table].units_left -= batch.units
-        waiting[table].seconds_left -= batch.seconds
-        return batch
+    def succeeded(self, attempt: Attempt, seconds: float) -> None:
+        self._working.update(_methods(attempt.batch))
+        self.settled += attempt.batch.units
+        if not attempt.failures:
+            attempt.queue.observe(attempt.batch, seconds)
 
-    def observe(self, batch: Batch, seconds: float) -> None:
-        self._pace[batch.table] = (self._pace[batch.table] + seconds / batch.seconds) / 2
-        self._measured.add(batch.table)
+    def failed(self, lane: Lane, attempt: Attempt, error: str, *, certain: bool, final: bool) -> bytes | None:
+        """Queue the work again, or give the part that records its failure.
+
+        `certain` says that the code is at fault, and not a lost worker; `final`, that repeating cannot help.
+        """
+        batch, again = attempt.batch, replace(attempt, failures=attempt.failures + 1)
+        if batch.units > 1:
+            if certain or attempt.failures:
+                lane.suspects.extend(Attempt(unit, attempt.queue) for unit in batch.split())
+            else:
+                lane.suspects.append(again)
+            return None
+        (method,) = _methods(batch)
+        if method not in self._last_error:
+            log.warning("%s failed on a unit: %s", method[1], error.partition("\n")[0])
+        self._last_error[method] = error
+        self._failed_units[method] += not attempt.failures
+        if final or again.failures >= ATTEMPTS:
+            return self._record(batch, error)
+        lane.retries.append(again)
+        return None
+
+    def given_up(self, attempt: Attempt) -> bytes | None:
+        """The part that records the attempt as failed without running it, if its method never works."""
+        method, *others = _methods(attempt.batch)
+        hopeless = method not in self._working and self._failed_units[method] >= HOPELESS_AFTER
+        if others or not hopeless or not attempt.batch.runs_own_code:
+            return None
+        untried = f" (not tried here, after {HOPELESS_AFTER} failures and no success)"
+        return self._record(attempt.batch, self._last_error[method] + ("" if attempt.failures else untried))
+
+    def _record(self, batch: Batch, error: str) -> bytes:
+        self.settled += batch.units
+        units = (json.dumps({"table": batch.table, **keys}) for keys in batch.unit_keys())
+        rows = [
+            {"unit": unit, "error": error, "replay": shlex.join(["study", "replay", str(self._folder), unit])}
+            for unit in units
+        ]
+        return pack({"failures": rows}, Layout())
 
 
-def _missing_spans(
-    design: Design, methods: list[str], stored: pl.DataFrame, method_key: str
-) -> Iterator[Span]:
-    if design.grid is None or not methods:
-        return
-    in_design = stored.filter(pl.col("model") < design.models, pl.col("replicate") < design.replicates)
-    by_point = in_design.partition_by([*GRID, method_key], as_dict=True)
-    # Large graphs go first, so that none is left to run alone at the end.
-    for point in sorted(design.grid.points(), key=_size, reverse=True):
-        missing = np.ones((design.models, design.replicates, len(methods)), bool)
-        for column, method in enumerate(methods):
-            if (rows := by_point.get((*point, method))) is not None:
-                missing[rows["model"].to_numpy(), rows["replicate"].to_numpy(), column] = False
-        while missing.any():
-            pattern = missing.reshape(-1, len(methods))[missing.any(axis=2).argmax()].copy()
-            alike = (missing == pattern).all(axis=2)
-            missing[alike] = False
-            yield Span(point, tuple(np.compress(pattern, methods).tolist()), *np.nonzero(alike))
+def _methods(batch: Batch) -> list[tuple[str, str]]:
+    return [(batch.table, label) for label in batch.methods]
 
 
-def _size(point: Point) -> tuple[int, float]:
-    return point.edges, point.triggers
+def _needs(design: Design, queue: Queue) -> Needs:
+    memory = math.ceil(queue.memory / 1e9) * 10**9 if queue.memory > _MEMORY_WORTH_ASKING else 0
+    if not queue.own_method:
+        return Needs(memory=memory)
+    own = design.resources
+    return Needs(own.cpus, own.gpus, int(own.memory_gb * 1e9) if own.memory_gb else memory)

@@ -12,9 +12,9 @@ from study.prediction.counts import predictor as counts
 from study.prediction.counts.coverage import coverage
 from study.prediction.counts.features import feature_rows
 from study.prediction.counts.predictor import Counts
-from study.prediction.ranking import mean_reciprocal_rank
 from study.progress import silent
 from study.scoring.evaluation import training_for
+from study.scoring.scorer import mean_reciprocal_rank
 from study.streams.events import Events
 from study.streams.negatives import Sampler
 from study.streams.queries import Queries

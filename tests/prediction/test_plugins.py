@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import study
-from study.prediction.plugins import adapt
+from study.prediction.registry import make_predictor
 from study.scoring.evaluation import evaluate_once
 from study.streams.events import Events, Split
 from study.streams.negatives import chunks
@@ -98,10 +98,10 @@ def test_codes_and_positions_do_not_tell_which_new_node_is_next(hint):
 
 
 def test_going_back_fits_a_new_model(events):
-    predictor = adapt(Bank)
+    predictor = make_predictor(Bank)
     evaluate_once(events, predictor)
     (chunk,) = chunks(events, split_events(events), "test", schedule="event", negatives="all", seed=0)
-    expected = adapt("study.prediction.baselines.edgebank:EdgeBank").replay(events, chunk.queries)
+    expected = make_predictor("study.prediction.baselines.edgebank:EdgeBank").replay(events, chunk.queries)
     np.testing.assert_array_equal(predictor.replay(events, chunk.queries), expected)
 
 
@@ -133,7 +133,7 @@ def test_the_check_names_the_fault(score, message):
         ("incomplete.py:Model", "without .py"),
         ("needy:Model", "No module named 'absent_library'"),
         ("garbled:Model", "SyntaxError"),
-        ("incomplete:Other", "has no class Other"),
+        ("incomplete:Other", "has no class or function Other"),
         ("incomplete:Model", "no method score or update"),
     ],
 )

@@ -15,9 +15,9 @@ from study.prediction.plus.listwise import Sample, fit_linear
 from study.prediction.plus.memory import SHORTLIST, PlusMemory
 from study.prediction.plus.network import backpropagate
 from study.prediction.plus.predictor import CountsPlus
-from study.prediction.ranking import mean_reciprocal_rank
 from study.progress import silent
 from study.scoring.evaluation import training_for
+from study.scoring.scorer import mean_reciprocal_rank
 from study.streams.events import Events
 from study.streams.negatives import Sampler
 from study.streams.queries import Queries

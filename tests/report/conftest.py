@@ -5,33 +5,11 @@ import polars as pl
 import pytest
 
 from study.report.page import write_report
-from study.results.store import locked, stored_keys
-from study.sweep import work
-from study.sweep.analyses import read_streams, stream_runs
-from study.sweep.design import load_design
-from study.sweep.plan import Plan
-
-
-def store_rows(design, folder):
-    """Run a design's stages in this process, with no Ray."""
-    design = load_design(design)
-    streams = read_streams(design)
-    with locked(folder) as store:
-        plan = Plan(design, stream_runs(design, streams), lambda table: stored_keys(folder, table))
-        store.begin(design, {}, plan.planned)
-        while plan.units_left:
-            batch = plan.take(1)
-            if batch.table == "evaluation":
-                store.add(work.evaluate_run(batch, streams[batch.data]))
-            else:
-                store.add(work.compute_batch(batch))
-        store.merge()
-    return folder
 
 
 @pytest.fixture(scope="session")
-def make_study(tmp_path_factory):
-    return lambda design, folder=None: store_rows(design, folder or tmp_path_factory.mktemp("study"))
+def make_study(harness, tmp_path_factory):
+    return lambda design, folder=None: harness.store_rows(design, folder or tmp_path_factory.mktemp("study"))
 
 
 @pytest.fixture(scope="session")

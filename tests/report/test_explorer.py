@@ -10,12 +10,12 @@ from typer.testing import CliRunner
 
 import study
 from study.cli.servers import commands
+from study.mechanisms.causal.realisation import describe_history
 from study.report import exploring
 from study.report.figures.example import history_plot, timeline
 from study.report.style import styled
-from study.results.schema import HISTORY
+from study.results.causal_keys import HISTORY
 from study.results.tables import Results
-from study.sweep.work import describe_history
 
 needs_marimo = pytest.mark.skipif(not importlib.util.find_spec("marimo"), reason="marimo is not installed")
 

@@ -5,15 +5,17 @@ import signal
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 import study
-from study.results.schema import TABLES, read_manifest, read_table
-from study.results.store import check_compatible, locked, stored_keys
+from study.results.folder import read_layout, read_table
+from study.results.store import locked
 from study.sweep import work
+from study.sweep.compatibility import check_compatible
 from study.sweep.design import load_design
-from study.sweep.plan import Plan
+from study.sweep.launch import Launch
 
 SMALL = {
     "models": 3,
@@ -23,41 +25,37 @@ SMALL = {
 
 
 def plan_for(design, folder):
-    return Plan(load_design(design), [], lambda table: stored_keys(folder, table))
+    return Launch.checked(design, folder, ray=False, address=None, cpus=None).plan()
+
+
+def first_batch(design, folder):
+    return plan_for(design, folder).lanes[0].take(1).batch
 
 
 @pytest.fixture
-def folder(tmp_path):
-    with locked(tmp_path) as store:
-        plan = plan_for(SMALL, tmp_path)
-        store.begin(load_design(SMALL), {"calls": "abc"}, plan.planned)
-        store.add(work.compute_batch(plan.take(1)))
-        store.merge()
-    return tmp_path
+def folder(harness, tmp_path):
+    return harness.store_rows(SMALL, tmp_path)
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_plan_holds_exactly_the_missing_units(tmp_path, seed, harness):
+def test_a_plan_holds_exactly_the_missing_units(folder, seed, harness):
     design = {**SMALL, "replicates": 2, "methods": {"estimators": ["mle", "ridge"], "predictors": []}}
-    units = plan_for(design, tmp_path).take(1).split()
+    units = first_batch(design, folder).split()
     done = np.random.default_rng(seed).random(len(units)) < 0.5
-    with locked(tmp_path) as store:
+    with locked(folder) as store:
         for unit in np.array(units)[done]:
-            store.add(work.compute_batch(unit))
-        plan = plan_for(design, tmp_path)
-        assert plan.units == (~done).sum()
-        while plan.units_left:
-            store.add(work.compute_batch(plan.take(1)))
-        store.merge()
+            store.add(work.compute(unit))
+    assert plan_for(design, folder).units == (~done).sum()
+    harness.store_rows(design, folder)
     assert_frame_equal(
-        read_table(tmp_path, "estimation"), harness.without_ray(design, "estimation"), check_exact=True
+        read_table(folder, "estimation"), harness.without_ray(design, "estimation"), check_exact=True
     )
 
 
 def test_a_merge_that_was_cut_short_adds_no_row_twice(folder, tmp_path_factory):
     before = read_table(folder, "estimation")
     with locked(folder) as store:
-        store.add(work.compute_batch(plan_for(SMALL, tmp_path_factory.mktemp("empty")).take(1)))
+        store.add(work.compute(first_batch(SMALL, tmp_path_factory.mktemp("empty"))))
         store.merge()
     assert_frame_equal(read_table(folder, "estimation"), before)
 
@@ -65,9 +63,12 @@ def test_a_merge_that_was_cut_short_adds_no_row_twice(folder, tmp_path_factory):
 def test_changes_that_would_alter_stored_rows_are_named(folder):
     with pytest.raises(study.StudyError, match="seed = 0, not 1"):
         check_compatible(folder, load_design({**SMALL, "seed": 1}), {})
+    with pytest.raises(study.StudyError, match=r"mechanism = causal, not causal\(theta"):
+        check_compatible(folder, load_design({"mechanism": "causal(theta=[[0]])"}), {})
+    manifest = json.loads((folder / "study.json").read_text())
+    (folder / "study.json").write_text(json.dumps({**manifest, "data": {"calls": "abc"}}))
     with pytest.raises(study.StudyError, match="calls has other events"):
         check_compatible(folder, load_design(SMALL), {"calls": "xyz"})
-    manifest = json.loads((folder / "study.json").read_text())
     (folder / "study.json").write_text(json.dumps({**manifest, "format": 99}))
     with pytest.raises(study.StudyError, match="format 99"):
         check_compatible(folder, load_design(SMALL), {})
@@ -83,7 +84,7 @@ def test_somebody_elses_files_are_not_overwritten(tmp_path):
 def test_a_write_that_finds_no_room_damages_nothing(folder):
     before = read_table(folder, "estimation")
     with locked(folder) as store:
-        store.add(work.compute_batch(plan_for({**SMALL, "models": 5}, folder).take(1)))
+        store.add(work.compute(first_batch({**SMALL, "models": 5}, folder)))
         limits, handler = (
             resource.getrlimit(resource.RLIMIT_FSIZE),
             signal.signal(signal.SIGXFSZ, signal.SIG_IGN),
@@ -107,14 +108,31 @@ def test_a_row_replays_to_the_history_that_made_it(folder):
     assert study.cramer_rao(history.model, history) == row["cr_bound"]
 
 
-def test_a_folder_in_format_1_opens_whole_and_has_nothing_missing(tmp_path):
+def test_a_folder_in_format_1_opens_whole_and_can_be_extended(harness, tmp_path):
     """The folder was written by the first release. Later ones must read it, or migrate it."""
-    folder = shutil.copytree(Path(__file__).parent / "format-1", tmp_path / "study")
-    design = read_manifest(folder)["design"]
-    check_compatible(folder, load_design(design), {})
-    assert plan_for(design, folder).units == 0
-    for name in ("estimation", "coefficients", "prediction", "mechanism", "timeline"):
-        assert dict(read_table(folder, name).schema) == TABLES[name]
+    released = Path(__file__).parent / "format-1"
+    folder = shutil.copytree(released, tmp_path / "study")
+    assert plan_for(None, folder).units == 0
     for row in read_table(folder, "estimation").iter_rows(named=True):
         history = study.replay(folder, row)
         assert study.cramer_rao(history.model, history) == pytest.approx(row["cr_bound"])
+
+    design = json.loads((folder / "study.json").read_text())["design"]
+    assert read_layout(folder) == load_design(design).layout
+    harness.store_rows({**design, "models": design["models"] + 1}, folder)
+    assert json.loads((folder / "study.json").read_text())["format"] == 2
+    for path in released.glob("*.parquet"):
+        old, now = pl.read_parquet(path), read_table(folder, path.stem)
+        assert_frame_equal(now.filter(pl.col("model") < design["models"]).select(old.columns), old)
+    rows = read_table(folder, "prediction")
+    assert rows["avoidable"].is_null().equals(rows["model"] < design["models"])
+    assert set(rows["ties"]) == {"expected"}
+
+
+def test_todays_code_gives_the_first_releases_rows(harness, tmp_path):
+    released = Path(__file__).parent / "format-1"
+    harness.store_rows(json.loads((released / "study.json").read_text())["design"], tmp_path)
+    for path in released.glob("*.parquet"):
+        # Standard errors are now over blocks of time.
+        old = pl.read_parquet(path).select(pl.exclude("^.*_se$"))
+        assert_frame_equal(read_table(tmp_path, path.stem).select(old.columns), old, rel_tol=1e-5)

@@ -7,10 +7,11 @@ from typer.testing import CliRunner
 
 import study
 from study.cli.app import app
-from study.prediction.ranking import measure, midranks
+from study.prediction.ranking import midranks
 from study.prediction.registry import PREDICTORS, make_predictor
 from study.scoring import evaluation
 from study.scoring.evaluation import evaluate_once
+from study.scoring.scorer import score_queries
 from study.streams import negatives
 from study.streams.events import Events
 from study.streams.negatives import chunks
@@ -49,10 +50,9 @@ def test_metrics_are_tgbs(events):
     ]
     reciprocal = np.array([own["mrr"] for own in theirs])
     np.testing.assert_allclose(1 / midranks(chunk, scores), reciprocal, rtol=1e-6)
-    ours = measure(predictor, events, [chunk])
-    assert ours.mrr == pytest.approx(reciprocal.mean())
-    assert ours.mrr_se == pytest.approx(reciprocal.std(ddof=1) / np.sqrt(len(reciprocal)))
-    assert ours.hits10 == pytest.approx(np.mean([own["hits@10"] for own in theirs]))
+    (ours,) = score_queries({"": predictor}, events, [chunk], ties="midrank").values()
+    np.testing.assert_allclose(ours["reciprocal_rank"], reciprocal, rtol=1e-6)
+    np.testing.assert_array_equal(ours["rank"] <= 10, [own["hits@10"] for own in theirs])
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])

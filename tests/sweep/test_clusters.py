@@ -10,8 +10,6 @@ from pathlib import Path
 import psutil
 import yaml
 
-from study.sweep.environment import keep_ray_on_loopback
-
 ROOT = Path(__file__).parents[2]
 RAY = ("-m", "ray.scripts.scripts")
 
@@ -26,7 +24,6 @@ def named(processes, part):
 
 
 def test_losing_an_actor_and_then_a_node_changes_nothing(harness, long_study, loopback, tmp_path):
-    keep_ray_on_loopback()
     from ray.cluster_utils import Cluster
 
     design, check = long_study
@@ -139,7 +136,6 @@ def test_a_job_grows_a_cluster_from_no_workers_and_delivers_through_mlflow(
 
 
 def test_the_cluster_file_is_valid_pinned_and_private(loopback):
-    keep_ray_on_loopback()
     from ray.autoscaler._private.util import prepare_config, validate_config
 
     config = prepare_config(yaml.safe_load((ROOT / "cluster.yaml").read_text()))

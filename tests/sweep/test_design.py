@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import study
+from study.mechanisms.protocol import Cell
 from study.sweep.design import load_design
 from study.sweep.launch import results_folder
-from study.sweep.points import Cell, Point
 
 JOBS = Path(__file__).parents[2] / "jobs"
 
@@ -36,6 +36,14 @@ JOBS = Path(__file__).parents[2] / "jobs"
         ("[streams]\ndata = 'absent.csv'", "absent.csv"),
         ("[streams]\ndata = 'x.csv'\n[methods]\npredictors = 'edgebank'", "methods run on generated graphs"),
         ("[methods]\npredictors = 'study:Events'", "wrong settings"),
+        ("# nothing", "is empty"),
+        ("[methods]\npredictors = 'counts(depth=0)'", "depth must be"),
+        ("[methods]\npredictors = [{name = 'counts', dept = 2}]", "wrong settings for counts"),
+        ("[methods]\nestimators = 'ridge(sale=2)'", "wrong settings for ridge"),
+        ("[methods]\nnegatives = 'historical:10'", "methods.negatives"),
+        ("mechanism = 'casual'", "unknown mechanism"),
+        ("mechanism = {name = 'causal', theta = [[0, 1], [1, 0]]}", "a row per pair"),
+        ("[resources]\nmemory_gb = 1e6\n[methods]\npredictors = 'jobs.examples.recency:Recency'", "GB"),
         ("[grid", "not a TOML file"),
     ],
 )
@@ -49,31 +57,36 @@ def test_a_wrong_design_gets_one_line_and_writes_nothing(tmp_path, text, named):
 
 def test_no_design_means_the_papers():
     design = load_design()
-    assert design == load_design(JOBS / "paper.toml")
-    assert (design.grid.size, design.models) == (54, 20)
+    assert design.resolved() == load_design(JOBS / "paper.toml").resolved()
+    assert (len(design.points), design.models) == (54, 20)
 
 
 @pytest.mark.parametrize(
-    "path", [*sorted(JOBS.glob("*.toml")), files("study.sweep") / "template.toml"], ids=lambda path: path.name
+    "path", [*sorted(JOBS.glob("*.toml")), files("study.cli") / "template.toml"], ids=lambda path: path.name
 )
 def test_ready_designs_survive_being_resolved(path):
     design = load_design(tomllib.loads(path.read_text()))
-    assert load_design(design.resolved()) == design
+    assert load_design(design.resolved()).resolved() == design.resolved()
 
 
 def test_whole_numbers_and_repeats_do_not_make_other_points():
-    (point,) = load_design({"grid": {"p": 0.5, "sigma": [1, 1.0], "horizon": 100}}).grid.points()
-    assert repr(point) == repr(Point(5, 20, 0.5, None, 1.0, 100.0, 0.5, 0.0))
+    (point,) = load_design({"grid": {"p": 0.5, "sigma": [1, 1.0], "horizon": 100}}).points
+    assert repr(list(point.values())) == repr([5, 20, 0.5, None, 1.0, 100.0, 0.5, 0.0])
 
 
 def test_horizons_and_replicates_share_theta_but_not_their_draws():
-    point = Point(5, 20, 0.5, None, 1.0, 100.0, 0.5, 0.0)
-    first = Cell(0, point, 0, 0)
-    for other in (Cell(0, point._replace(horizon=200.0), 0, 0), Cell(0, point, 0, 1)):
-        assert np.array_equal(first.draw_model().theta, other.draw_model().theta)
-        assert first.seed("history") != other.seed("history")
-    for other in (Cell(1, point, 0, 0), Cell(0, point, 1, 0)):
-        assert not np.array_equal(first.draw_model().theta, other.draw_model().theta)
+    design = load_design({"grid": {"p": 0.5, "sigma": 1, "horizon": [100, 200]}})
+    short, long = design.points
+
+    def history(*identity):
+        return design.generation.mechanism.realise(Cell(*identity)).replayed()
+
+    first = history(0, short, 0, 0)
+    for other in (history(0, long, 0, 0), history(0, short, 0, 1)):
+        assert np.array_equal(first.model.theta, other.model.theta)
+        assert not np.array_equal(first.edge[:100], other.edge[:100])
+    for other in (history(1, short, 0, 0), history(0, short, 1, 0)):
+        assert not np.array_equal(first.model.theta, other.model.theta)
 
 
 def test_a_job_that_would_lose_its_results_is_refused(monkeypatch, tmp_path):

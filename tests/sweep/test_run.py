@@ -12,7 +12,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import study
-from study.results.schema import read_table
+from study.results.folder import read_table
 
 PLUGIN = """
 import os

@@ -13,7 +13,6 @@ from study.mechanisms.causal.bounds import bound
 from study.mechanisms.causal.estimators import Fit
 from study.mechanisms.causal.methods import Method
 from study.mechanisms.causal.model import Model
-from study.results.schema import ASSESSMENT
 
 
 def held_out_losses(model: Model, theta: Floats, held_out: Problems) -> tuple[float, float]:
@@ -27,16 +26,16 @@ def held_out_losses(model: Model, theta: Floats, held_out: Problems) -> tuple[fl
 
 
 def assess(model: Model, problems: Problems, fit: Fit, method: Method, held_out: Problems) -> dict[str, Any]:
-    """The columns of `ASSESSMENT` for a fit of all edges. `held_out` holds a fresh history's triggers.
+    """The estimation table's columns for a fit of all edges. `held_out` holds a fresh history's triggers.
 
     If any edge has no estimate, squared error and KL are infinite, and that edge covers and discovers
-    nothing. With a known support there is nothing to discover, so those scores are None.
+    nothing. With a known support there is nothing to discover, so those scores are left out.
     """
     exists = np.array([status == "ok" for status in fit.status])
     failed = len(exists) - int(np.count_nonzero(exists))
     usable = fit.estimated & exists
     error = fit.theta - model.theta
-    row: dict[str, Any] = dict.fromkeys(ASSESSMENT) | {
+    row: dict[str, Any] = {
         "triggers": problems.triggers,
         "coefficients": int(np.count_nonzero(fit.estimated)),
         "covered": int(np.count_nonzero(np.abs(error[usable]) <= Z_95 * fit.standard_error[usable])),
@@ -52,6 +51,7 @@ def assess(model: Model, problems: Problems, fit: Fit, method: Method, held_out:
     if failed:
         row["kl"] = math.inf
     if not method.known_support:
-        z = np.divide(fit.theta, fit.standard_error, out=np.zeros_like(fit.theta), where=usable)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            z = np.divide(fit.theta, fit.standard_error, out=np.zeros_like(fit.theta), where=usable)
         row |= discovery_scores(fit.strength, select_links(z), model.support, model.noisy)
     return row

@@ -13,12 +13,27 @@ from study.mechanisms.causal.estimators import candidate_parents, reduce_history
 from study.mechanisms.causal.methods import Method, check_size, parse_method
 from study.mechanisms.causal.model import Model
 from study.mechanisms.causal.simulation import History
+from study.resolver import PartSource
 
 
-def cramer_rao(model: Model, history: History, method: str = "mle") -> float:
+def cramer_rao(model: Model, history: History, method: PartSource = "mle") -> float:
     """The bound that matches `method`, at the true theta and the states that `history` visited.
 
-    It is infinite if any edge's information is singular. "sparse" gets the bound for a known support.
+    Args:
+        model: the truth.
+        history: from `simulate` or `replay`.
+        method: as in `estimate`. It says what is seen: "intervals" sees no triggers, and "sparse" gets the
+            bound for a known support.
+
+    Returns:
+        The least summed squared error that an unbiased estimator can expect. It is infinite if any edge's
+        information is singular.
+
+    Raises:
+        StudyError: if model and history differ in size, or are past the method's limits.
+
+    Example:
+        >>> study.cramer_rao(model, history, "mle")
     """
     parsed = parse_method(method)
     if model.edges != history.model.edges:

@@ -2,23 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
 from study.arrays import Bools, Floats, Ints
-from study.estimation.edges import fit_firth, fit_flips, fit_mle, fit_ridge
 from study.estimation.problems import Problems, reduce_flips, reduce_triggers
 from study.estimation.sparse import fit_sparse
 from study.mechanisms.causal.methods import Method, check_size, parse_method
 from study.mechanisms.causal.simulation import History
-
-_FITTERS = {
-    "mle": fit_mle,
-    "firth": fit_firth,
-    "ridge": fit_ridge,
-    "intervals": fit_flips,
-    "sparse": fit_firth,
-}
+from study.resolver import PartSource
 
 
 @dataclass(frozen=True)
@@ -80,31 +73,45 @@ def fit_edges(problems: Problems, method: Method, edges: range, support: Bools |
     shape = (len(edges), problems.edges)
     theta, variance, strength = np.zeros(shape), np.zeros(shape), np.zeros(shape)
     estimated = np.zeros(shape, np.bool_)
-    fits, selecting = [], method.estimator == "sparse" and support is None
+    fits, fit_edge = [], method.edge_fitter()
     for index, (edge, design) in enumerate(zip(edges, problems.designs(edges), strict=True)):
-        if selecting:
+        if method.selects:
             columns, fit, strength[index] = fit_sparse(design, edge, problems.edges)
         else:
             known = None if support is None else support[:, index]
             columns = candidate_parents(method, problems.edges, edge, known)
-            fit = _FITTERS[method.estimator](design.rows(columns))
+            fit = fit_edge(design.rows(columns))
         theta[index][columns], variance[index][columns] = fit.theta, fit.variance
         estimated[index][columns] = True
         fits.append((fit.status, fit.separated, fit.rate, fit.rate_error))
     error = np.sqrt(variance, out=variance)
-    if not selecting:
-        np.divide(np.abs(theta), error, out=strength, where=estimated)
+    if not method.selects:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            np.divide(np.abs(theta), error, out=strength, where=estimated)
     status, *per_child = zip(*fits, strict=True) if fits else ((),) * 4
     return Fit(theta.T, error.T, estimated.T, strength.T, list(status), *map(np.array, per_child))
 
 
-def estimate(history: History, method: str = "mle") -> Fit:
+def estimate(history: History, method: PartSource = "mle", **settings: Any) -> Fit:
     """Estimate theta from a history.
 
-    `method` is "mle" (Rahman, Eq. 16), "firth", "ridge", "sparse" or "intervals", which sees no triggers.
-    With the suffix ":known", each edge is fitted on its true parents only.
+    Args:
+        history: from `simulate` or `replay`.
+        method: "mle" (Rahman, Eq. 16), "firth", "ridge", "sparse" or "intervals", which sees no triggers.
+            With the suffix ":known", each edge is fitted on its true parents only. Or your own
+            `function(states, trials, successes)`, itself or as "module:name".
+        settings: passed to the estimator, such as `scale` for "ridge".
+
+    Returns:
+        `theta` with its standard errors, and each edge's `status`. An estimate that does not exist is NaN.
+
+    Raises:
+        StudyError: for an unknown method or setting, or a history past the method's limits.
+
+    Example:
+        >>> fit = study.estimate(history, "ridge", scale=1.0)
     """
-    parsed, model = parse_method(method), history.model
+    parsed, model = parse_method(method, **settings), history.model
     check_size(parsed, model.edges, len(history))
     support = model.support if parsed.known_support else None
     return fit_edges(reduce_history(history, parsed.data), parsed, range(model.edges), support)

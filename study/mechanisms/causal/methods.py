@@ -1,11 +1,27 @@
-"""The estimators by name, and the sizes that each can take. Light enough to import before any work starts."""
+"""The estimators by name, and the sizes that each can take."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from study.errors import StudyError
+from study.estimation.edges import EdgeFit
+from study.estimation.likelihood import EdgeData
 from study.estimation.problems import SNAPSHOT_BYTES, TABLED_EDGES
+from study.mechanisms.causal.own_estimator import fit_own
+from study.resolver import Part, PartSource, Role
 
-ESTIMATORS = ("mle", "firth", "ridge", "intervals", "sparse")
+_KNOWN = ":known"
+_FITTERS = {"mle": "mle", "firth": "firth", "ridge": "ridge", "intervals": "flips", "sparse": "firth"}
+ESTIMATOR = Role(
+    "estimator",
+    {
+        name + told: f"study.estimation.edges:fit_{own}"
+        for told in ("", _KNOWN)
+        for name, own in _FITTERS.items()
+    },
+)
 
 MAX_DENSE_EDGES = 1225
 """50 nodes. Fitting every edge on every state takes time in proportion to edges**4."""
@@ -17,34 +33,41 @@ MAX_INTERVAL_CELLS = 4_000_000_000
 
 @dataclass(frozen=True)
 class Method:
-    """An estimator, and whether it is told each edge's parents."""
+    """An estimator with its settings, and whether it is told each edge's parents."""
 
-    estimator: str
-    known_support: bool = False
+    part: Part
 
     @property
     def name(self) -> str:
-        return self.estimator + ":known" * self.known_support
+        return self.part.name
+
+    @property
+    def known_support(self) -> bool:
+        return not self.part.own and self.name.endswith(_KNOWN)
 
     @property
     def data(self) -> str:
         """What it sees of a history: "triggers" or "intervals"."""
-        return "intervals" if self.estimator == "intervals" else "triggers"
+        return "intervals" if self.name.removesuffix(_KNOWN) == "intervals" else "triggers"
+
+    @property
+    def selects(self) -> bool:
+        """Whether it chooses each edge's parents before fitting them."""
+        return self.name == "sparse"
 
     @property
     def few_columns(self) -> bool:
         """Whether an edge is fitted on a few parents rather than on every state."""
-        return self.known_support or self.estimator == "sparse"
+        return self.known_support or self.selects
+
+    def edge_fitter(self) -> Callable[[EdgeData], EdgeFit]:
+        if self.part.own:
+            return partial(fit_own, self.part.bound("states", "trials", "successes"), self.name)
+        return self.part.bound("rows")
 
 
-def parse_method(name: str) -> Method:
-    """The method called `name`: an estimator, followed by ":known" if it is given the true support."""
-    estimator = str(name).removesuffix(":known")
-    if estimator not in ESTIMATORS:
-        raise StudyError(
-            f"unknown estimator {name!r}: use one of {', '.join(ESTIMATORS)}, optionally followed by ':known'"
-        )
-    return Method(estimator, estimator != name)
+def parse_method(source: PartSource, /, **settings: Any) -> Method:
+    return Method(ESTIMATOR.resolve(source, **settings))
 
 
 def check_size(method: Method, edges: int, triggers: float) -> None:
@@ -53,7 +76,7 @@ def check_size(method: Method, edges: int, triggers: float) -> None:
     if edges > most and not method.few_columns:
         raise StudyError(
             f"{method.name} fits at most {most:,} edges, not {edges:,}: use fewer nodes, "
-            f"or the estimator 'sparse' or '{method.name}:known'"
+            f"or the estimator 'sparse' or one with ':known'"
         )
     if method.data == "intervals" and edges * triggers > MAX_INTERVAL_CELLS:
         raise StudyError(

@@ -27,6 +27,14 @@ class History:
     """Every trigger of one run of `model` on `[0, horizon)`, in time order. All edges start off.
 
     At a trigger the edge's state is redrawn: `outcome` is the new state, on with `probability`.
+    `simulate` makes one.
+
+    Attributes:
+        time, edge, outcome, probability: one entry per trigger.
+
+    Example:
+        >>> study.simulate(study.sample_model(), horizon=100).intervals.columns
+        ['u', 'v', 'start', 'end']
     """
 
     model: Model
@@ -43,6 +51,12 @@ class History:
     def flipped(self) -> Bools:
         """Which triggers changed their edge's state."""
         return _find_flips(self.edge, self.outcome, self.model.edges)
+
+    @cached_property
+    def flips(self) -> tuple[Codes, Bools]:
+        """The edge and the new state of each trigger that changed it."""
+        changed = np.flatnonzero(self.flipped)
+        return self.edge[changed], self.outcome[changed]
 
     @property
     def triggers(self) -> pl.DataFrame:
@@ -69,7 +83,22 @@ class History:
 
 
 def simulate(model: Model, horizon: float = 10_000, seed: Seed = 0) -> History:
-    """Run `model` from the empty graph until `horizon`."""
+    """Run `model` from the empty graph until `horizon`.
+
+    Args:
+        model: from `sample_model`, or your own `Model`.
+        horizon: the length of the history, in the unit of the model's rates.
+        seed: the same seed gives the same history.
+
+    Returns:
+        Every trigger. Its `intervals` are the temporal graph.
+
+    Raises:
+        StudyError: for a horizon that is not positive, or that gives over 200 million triggers.
+
+    Example:
+        >>> history = study.simulate(study.sample_model(sigma=2.0), horizon=10_000, seed=1)
+    """
     total_rate = float(model.rate.sum())
     if not horizon > 0:
         raise StudyError(f"horizon must be positive, not {horizon}")

@@ -34,6 +34,18 @@ def stationary(model: Model) -> Stationary:
     """The stationary law, entropy and information of a model of up to 5 nodes.
 
     The states form a Markov chain in which edge i turns on at `rate[i] * p` and off at `rate[i] * (1 - p)`.
+
+    Args:
+        model: from `sample_model`, or your own `Model`.
+
+    Returns:
+        The `law` over states, each edge's share of time `on`, the `entropy` and the `information`.
+
+    Raises:
+        StudyError: for more than 5 nodes, or weights so large that the law overflows.
+
+    Example:
+        >>> study.stationary(study.sample_model(sigma=2.0)).entropy
     """
     if model.edges > TABLED_EDGES:
         raise StudyError(f"the exact law takes at most 5 nodes, not {model.nodes}: simulate a long history")

@@ -1,108 +1,155 @@
-"""A generated graph as files, with its truth in a folder apart."""
+"""A generated stream as files, with its truth in a folder apart."""
 
 import json
 import math
 import shutil
 import uuid
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from study.arrays import Floats
 from study.errors import StudyError
-from study.mechanisms.causal.model import Model
-from study.mechanisms.causal.oracles import activations, other_nodes
-from study.mechanisms.causal.simulation import History
-from study.mechanisms.ladder import RankingTask, reference_rungs
+from study.scoring.losses import log_softmax
+from study.scoring.optimum import SCHEDULE, RankingTask, reference_columns
+from study.scoring.scorer import walk
+from study.streams.events import Candidates, Events, Split
 
-EXPORT_VERSION = 1
+EXPORT_VERSION = 2
+"""Version 1 had causal graphs only, so it names no mechanism, and it has no `truth/best`."""
 FORMATS = ("csv", "parquet")
 MAX_CANDIDATES = 200_000_000
 _LAST_TICK = 2**31 - 1
 """TGM takes whole times up to here."""
+_MANIFEST = "truth/graph.json"
+_PARTS = ("train", "validation", "test")
 
 
-def export_graph(history: History, out: str | Path, *, format: str = "csv", seed: int = 0) -> dict[str, int]:
-    """Write a history's events, intervals, splits and candidates to the new folder `out`.
+def ticks_per_unit(count: int, duration: float) -> float:
+    """The finest power of ten at which `count` distinct whole times fit."""
+    return 10.0 ** math.floor(math.log10((_LAST_TICK - count) / duration))
 
-    Nodes count from 1, since DyGLib pads with 0, and times are distinct whole ticks. `seed` picks each
-    event's source. Gives the number of events in each split.
-    """
-    out = Path(out)
+
+def in_ticks(time: np.ndarray, ticks: float) -> Floats:
+    """Times that would share a tick move on by one, so that order survives any loader's sort."""
+    order = np.arange(len(time), dtype=np.float64)
+    return np.maximum.accumulate(np.floor(time * ticks) - order) + order
+
+
+def check_destination(out: Path, format: str) -> None:
     if format not in FORMATS:
         raise StudyError(f"unknown format {format!r}: use csv or parquet")
     if out.exists() and any(out.iterdir()):
         raise StudyError(f"{out} is not empty: choose another --out")
-    ticks = 10.0 ** math.floor(math.log10((_LAST_TICK - len(history)) / history.horizon))
-    task = RankingTask.on(activations(_in_ticks(history, ticks), seed))
-    events, split, model = task.stream.events, task.split, history.model
-    if (candidates := (len(events) - split.validation) * (model.nodes - 1)) > MAX_CANDIDATES:
-        raise StudyError(
-            f"{candidates:,} candidates are past the limit of {MAX_CANDIDATES:,}: shorten the horizon"
-        )
 
-    manifest = {"format": EXPORT_VERSION, "files": format, "ticks": ticks, "ladder": reference_rungs(task)}
+
+def write_export(
+    task: RankingTask,
+    out: Path,
+    format: str,
+    manifest: Mapping[str, Any],
+    tables: Mapping[str, pl.DataFrame] | None = None,
+) -> dict[str, int]:
+    """Write a task's events, candidates and probabilities, and a mechanism's `tables`, to a new folder.
+
+    Nodes count from 1, since DyGLib pads with 0. Times are turned into distinct whole ticks, unless
+    `manifest`, which names the `mechanism`, says in `ticks` that they are. Gives the size of each split.
+    """
+    check_destination(out, format)
+    events, split = task.sampler.events, task.sampler.split
+    if (candidates := (len(events) - split.validation) * task.sampler.width("test")) > MAX_CANDIDATES:
+        raise StudyError(
+            f"{candidates:,} candidates are past the limit of {MAX_CANDIDATES:,}: "
+            "generate fewer events, or pass --negatives uniform:100"
+        )
+    ticks = manifest.get("ticks") or ticks_per_unit(len(events), float(events.elapsed[-1]))
+    time = events.time if "ticks" in manifest else in_ticks(events.elapsed, ticks)
+    sizes = np.diff([0, *split, len(events)])
+    stream = pl.DataFrame(
+        {"u": events.src + 1, "i": events.dst + 1, "ts": time.astype(np.int64)}
+    ).with_columns(
+        label=0, idx=pl.int_range(1, pl.len() + 1), split=pl.Series(_PARTS)[np.repeat(range(3), sizes)]
+    )
+    files = {"events": stream, **_candidate_tables(task, stream), **(tables or {})}
+    ladder = {name: value for name, value in reference_columns(task).items() if not name.endswith("_se")}
+    record = {"format": EXPORT_VERSION, "files": format, "ticks": ticks, **manifest, "ladder": ladder}
     # The folder appears whole or not at all.
     draft = out.resolve().with_name(f".{uuid.uuid4().hex}.draft")
     (draft / "truth").mkdir(parents=True)
     try:
-        for name, table in {**_task_tables(task), **_model_tables(model)}.items():
+        for name, table in files.items():
             with (draft / f"{name}.{format}").open("wb") as file:
                 (table.write_csv if format == "csv" else table.write_parquet)(file)
-        (draft / "truth" / "graph.json").write_text(json.dumps(manifest, indent=2))
+        (draft / _MANIFEST).write_text(json.dumps(record, indent=2))
         out.mkdir(exist_ok=True)
         for entry in sorted(draft.iterdir()):
             shutil.move(entry, out)
     finally:
         shutil.rmtree(draft)
-    sizes = np.diff([0, *split, len(events)]).tolist()
-    return dict(zip(("train", "validation", "test"), sizes, strict=True))
+    return dict(zip(_PARTS, sizes.tolist(), strict=True))
 
 
-def _in_ticks(history: History, ticks: float) -> History:
-    """Triggers that would share a tick move on by one, so that order survives any loader's sort."""
-    order = np.arange(len(history), dtype=np.float64)
-    time = np.maximum.accumulate(np.floor(history.time * ticks) - order) + order
-    return replace(
-        history, time=time, horizon=max(math.ceil(history.horizon * ticks), time.max(initial=0) + 1)
-    )
+def _candidate_tables(task: RankingTask, stream: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    laws = {"oracle": task.oracle}
+    if task.best is not None and task.best is not task.oracle:
+        laws["best"] = task.best
+    chunks = (chunk for part in _PARTS[1:] for chunk in task.sampler.chunks(part, SCHEDULE))
+    pieces = []
+    for chunk, scores in walk(laws, task.sampler.events, chunks):
+        offsets = chunk.queries.offsets
+        query = np.repeat(np.arange(len(offsets) - 1) + chunk.start + 1, np.diff(offsets))
+        chances = {name: np.exp(log_softmax(own, offsets)) for name, own in scores.items()}
+        pieces.append(pl.DataFrame({"query": query, "candidate": chunk.queries.candidates + 1, **chances}))
+    rows = pl.concat(pieces)
+    asked = stream.select(pl.col("idx").alias("query"), "split", "u", "ts")[rows["query"] - 1]
+    truth = {f"truth/{name}": rows.select("query", "candidate", probability=name) for name in laws}
+    return {"candidates": asked.with_columns(rows["candidate"]), **truth}
 
 
-def _task_tables(task: RankingTask) -> dict[str, pl.DataFrame]:
-    events, split = task.stream.events, task.split
-    index = pl.int_range(1, pl.len() + 1)
-    part = (
-        pl.when(index <= split.validation)
-        .then(pl.lit("train"))
-        .when(index <= split.test)
-        .then(pl.lit("validation"))
-        .otherwise(pl.lit("test"))
-    )
-    stream = pl.DataFrame({"u": events.src + 1, "i": events.dst + 1, "ts": events.time.astype(np.int64)})
-    stream = stream.with_columns(label=0, idx=index, split=part)
-    candidates = (
-        stream[np.repeat(np.arange(split.validation, len(events)), events.nodes - 1)]
-        .select("split", "u", "ts", query="idx")
-        .with_columns(candidate=other_nodes(events.src[split.validation :], events.nodes).ravel() + 1)
-    )
-    probability = np.exp(np.concatenate(task.truth)).ravel()
-    return {
-        "events": stream,
-        "intervals": task.stream.history.intervals.select(
-            pl.col("u", "v") + 1, pl.col("start", "end").cast(pl.Int64)
-        ),
-        "candidates": candidates.select("query", "split", "u", "ts", "candidate"),
-        "truth/oracle": candidates.select("query", "candidate", probability=probability),
-    }
+def is_export(folder: Path) -> bool:
+    return (folder / _MANIFEST).is_file()
 
 
-def _model_tables(model: Model) -> dict[str, pl.DataFrame]:
-    u, v = model.endpoints.T + 1
-    parent, child = np.nonzero(model.support)
-    edges = pl.DataFrame({"edge": np.arange(model.edges), "u": u, "v": v})
-    return {
-        "edges": edges,
-        "truth/edges": edges.with_columns(rate=model.rate, noisy=model.noisy),
-        "truth/theta": pl.DataFrame({"parent": parent, "child": child, "theta": model.theta[parent, child]}),
-    }
+class Export:
+    """A folder that `write_export` wrote, in any version."""
+
+    def __init__(self, folder: Path) -> None:
+        if not is_export(folder):
+            raise StudyError(f"{folder} has no {_MANIFEST}: name a folder that `study generate` wrote")
+        self.folder, self.manifest = folder, json.loads((folder / _MANIFEST).read_text())
+        if self.manifest["format"] > EXPORT_VERSION:
+            raise StudyError(f"{folder} is in format {self.manifest['format']}: upgrade temporal-tradeoff")
+
+    def read(self, name: str) -> pl.DataFrame:
+        path = self.folder / f"{name}.{self.manifest['files']}"
+        if path.suffix == ".csv":
+            return pl.read_csv(path, glob=False, schema_overrides={"probability": pl.Float64})
+        return pl.read_parquet(path, glob=False)
+
+    @cached_property
+    def _stream(self) -> pl.DataFrame:
+        return self.read("events")
+
+    @cached_property
+    def split(self) -> Split:
+        train, validation = (int((self._stream["split"] == part).sum()) for part in _PARTS[:2])
+        return Split(train, train + validation)
+
+    def events(self) -> Events:
+        """The stream, with nodes from 0, and with the exported lists as its official negatives."""
+        src, dst, time = (self._stream[name].to_numpy() for name in ("u", "i", "ts"))
+        query, candidate = (
+            own.to_numpy() - 1 for own in self.read("candidates").select("query", "candidate")
+        )
+        events = Events.from_codes(src - 1, dst - 1, time, max(src.max(), dst.max(), candidate.max() + 1))
+        negative = candidate != events.dst[query]
+        query, candidate = query[negative], candidate[negative].astype(np.int32)
+        lists = {}
+        for part, start, stop in (("validation", *self.split), ("test", self.split.test, len(events))):
+            lists[part] = Candidates(np.searchsorted(query, np.arange(start, stop + 1)), candidate)
+        return replace(events, official_split=self.split, official_negatives=lists)

@@ -13,7 +13,7 @@ from study.report.marks import cloud, guide, thinned
 from study.report.scales import Scale, frame, frame_rows
 from study.report.style import BLUE, INK, VERMILION, Look, canvas, distinct_looks, set_title
 from study.report.text import DASH, THETA, counted, setting
-from study.results.schema import HISTORY, KEYS
+from study.results.causal_keys import HISTORY, KEYS
 from study.results.tables import Results, measured_once
 
 _NAMED_EDGES, _MOST_LINKS = 15, 105

@@ -9,7 +9,7 @@ from study.report.marks import CROSS, cloud, guide, sigma_looks, thinned
 from study.report.scales import Scale, frame
 from study.report.style import BLUE, GREY, VERMILION, Look, canvas
 from study.report.text import DASH, MINUS, THETA, counted, pooled
-from study.results.schema import HISTORY
+from study.results.causal_keys import HISTORY
 from study.results.summaries import NO_ESTIMATE
 from study.results.tables import SIZE, Results
 

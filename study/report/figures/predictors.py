@@ -27,7 +27,7 @@ from study.report.marks import (
 from study.report.scales import Scale, frame
 from study.report.style import BLUE, INK, Look, canvas, distinct_looks
 from study.report.text import counted, number, pooled
-from study.results.schema import HISTORY
+from study.results.causal_keys import HISTORY
 from study.results.summaries import across_models
 from study.results.tables import Results
 

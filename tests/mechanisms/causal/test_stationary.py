@@ -48,4 +48,4 @@ def test_what_cannot_be_solved_is_refused():
     with pytest.raises(study.StudyError, match="5 nodes"):
         study.stationary(study.sample_model(6))
     with pytest.raises(study.StudyError, match="sigma"):
-        study.stationary(Model(3, np.full((3, 3), 1000.0), np.ones(3), np.zeros(3, bool)))
+        study.stationary(Model(3, 1000.0 * (1 - np.eye(3)), np.ones(3), np.zeros(3, bool)))

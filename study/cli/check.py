@@ -1,0 +1,25 @@
+"""The command that tries a user's own part."""
+
+from typing import Annotated, Literal
+
+import typer
+
+commands = typer.Typer()
+
+
+@commands.command(epilog="Example: study check 'my_model:Recency(popularity_weight=0.1)'")
+def check(
+    name: Annotated[str, typer.Argument(metavar="MODULE:NAME", help="Your class or function.")],
+    role: Annotated[
+        Literal["predictor", "estimator", "mechanism"] | None,
+        typer.Option(help="By default, told from its methods and arguments."),
+    ] = None,
+) -> None:
+    """Try your own predictor, estimator or mechanism on a small case."""
+    from study.mechanisms.checks import check_estimator, check_mechanism, role_of
+    from study.scoring.check import check_predictor
+
+    checks = {"predictor": check_predictor, "estimator": check_estimator, "mechanism": check_mechanism}
+    noun = role or role_of(name)
+    for finding in checks[noun](name):
+        print(f"ok: {finding}")

@@ -1,0 +1,80 @@
+"""A user's event stream, with its oracle."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from study.arrays import Floats, Ints
+from study.errors import NoRowsError, StudyError
+from study.mechanisms.protocol import Cell, Realisation, TooFewEventsError, candidates_for
+from study.prediction.plugins import Adapter, require_methods
+from study.scoring.optimum import RankingTask
+from study.streams.events import Events
+from study.streams.reading.events import read_events
+
+MAX_ID = 100_000_000
+
+
+def is_event_model(model: object) -> bool:
+    return all(callable(getattr(model, method, None)) for method in ("simulate", "oracle"))
+
+
+class _Oracle(Adapter):
+    """Gets the stream's own ids and times, since those are what the model's law is about."""
+
+    rules_out = True
+
+    def _renumbered(self, events: Events) -> Ints:
+        if not events.ids.dtype.is_integer() or not events.ids.is_between(0, MAX_ID).all():
+            raise StudyError(f"{self._name}: src and dst must be whole numbers from 0 to {MAX_ID:,}")
+        return events.ids.to_numpy().astype(np.int64)
+
+    def _times(self, events: Events, elapsed: Floats) -> Floats:
+        return super()._times(events, elapsed + events.time[0])
+
+
+class EventRealisation(Realisation):
+    """The oracle reads past events only, so nothing is hidden and it is also the best forecast."""
+
+    def __init__(self, cell: Cell, model: Any, name: str) -> None:
+        super().__init__(cell)
+        self._model, self._name = model, name
+
+    @cached_property
+    def _frame(self) -> Any:
+        frame = self._model.simulate(np.random.default_rng(self.seed("history")))
+        frame = pl.DataFrame(frame) if isinstance(frame, dict) else frame
+        if not {"src", "dst", "time"} <= set(getattr(frame, "columns", ())):
+            raise StudyError(f"{self._name}: simulate must return a frame with the columns src, dst and time")
+        return frame
+
+    @cached_property
+    def _events(self) -> Events:
+        try:
+            return read_events(self._frame, columns="src,dst,time", bipartite=False)
+        except NoRowsError as error:
+            raise TooFewEventsError(str(error)) from None
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        return {"nodes": self._events.nodes if len(self._frame) else 0}
+
+    def replayed(self) -> Events:
+        return self._events
+
+    def task(self, negatives: str) -> RankingTask:
+        events = self._events
+        sampler = candidates_for(
+            events, negatives, self.seed("negatives"), bool((events.src == events.dst).any())
+        )
+        oracle = _Oracle(f"{self._name}: oracle()", self._new_oracle, {})
+        task = RankingTask(sampler, oracle, oracle)
+        oracle.fit(task.training(self.seed("oracle") % 2**31))
+        return task
+
+    def _new_oracle(self) -> Any:
+        oracle = self._model.oracle()
+        require_methods(oracle, f"{self._name}: oracle()")
+        return oracle

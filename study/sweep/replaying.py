@@ -1,0 +1,70 @@
+"""One history or one unit of a stored study, made again in this process."""
+
+import io
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from study.errors import StudyError
+from study.mechanisms.protocol import Cell, Cost, Realisation
+from study.results.folder import read_manifest
+from study.results.parts import unpack
+from study.results.schema import METHOD_KEY
+from study.sweep import work
+from study.sweep.batches import HistoryBatch, Span, StreamBatch
+from study.sweep.design import Design, Generation, load_design
+from study.sweep.streams import read_streams, stream_runs
+
+_UNMEASURED = Cost(0, 0)
+
+
+def realisation_of(folder: Path, row: Mapping[str, Any]) -> Realisation:
+    """The history that a row of one of the folder's tables describes."""
+    manifest = read_manifest(folder)
+    # Only the mechanism is needed, and the latest design may have named none.
+    kept = {
+        key: manifest["design"][key] for key in ("seed", "grid", "mechanism") if key in manifest["design"]
+    }
+    generation = _generation(load_design({"mechanism": manifest["pinned"].get("mechanism"), **kept}))
+    if missing := [key for key in generation.layout.history_keys if key not in row]:
+        raise StudyError(f"the row has no {missing[0]}: pass a whole row about a generated history")
+    return generation.mechanism.realise(Cell.of_row(generation.seed, generation.layout, row))
+
+
+def replay_unit(folder: Path, unit: str) -> pl.DataFrame:
+    """Compute one unit, so that a failure shows its traceback. Nothing is stored."""
+    design = load_design(read_manifest(folder)["design"])
+    try:
+        keys = json.loads(unit)
+        table = keys.pop("table")
+        batch = None if table == "evaluation" else _history_unit(design, table, keys)
+    except (ValueError, KeyError, AttributeError, TypeError):
+        raise StudyError(
+            "that is not a unit of this design: copy one from the `replay` column of failures.parquet"
+        ) from None
+    if batch is not None:
+        return unpack(io.BytesIO(work.compute(batch)), table, design.layout)
+    streams = read_streams(design.streams)
+    for run in stream_runs(design.streams, design.stream_predictors, design.seed, streams):
+        if keys.items() <= run.keys.items():
+            part = work.compute(StreamBatch(run, _UNMEASURED), streams[run.data])
+            return unpack(io.BytesIO(part), table, design.layout)
+    raise StudyError(f"the design in {folder} has no such unit")
+
+
+def _history_unit(design: Design, table: str, keys: dict[str, Any]) -> HistoryBatch:
+    generation, parts = _generation(design), design.estimators if table == "estimation" else design.predictors
+    method = {part.label: part for part in parts}[keys[METHOD_KEY[table]]]
+    cell = Cell.of_row(design.seed, generation.layout, keys)
+    span = Span(cell.point, (method,), np.array([cell.model]), np.array([cell.replicate]), _UNMEASURED)
+    return HistoryBatch(table, generation, (span,))
+
+
+def _generation(design: Design) -> Generation:
+    if design.generation is None:
+        raise StudyError("this study generates no histories")
+    return design.generation
