@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from study.errors import StudyError
-from study.mechanisms.exchange.export import write_export
+from study.mechanisms.exports import write_export
 from study.resolver import Part, Role
 from study.results.parts import Records
 from study.results.schema import Layout

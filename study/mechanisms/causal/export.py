@@ -15,7 +15,7 @@ from study.mechanisms.causal.filtering import MAX_FILTER_EDGES, BestForecast
 from study.mechanisms.causal.ladder import ranking_task
 from study.mechanisms.causal.model import Model
 from study.mechanisms.causal.simulation import History
-from study.mechanisms.exchange.export import Export, check_destination, in_ticks, ticks_per_unit, write_export
+from study.mechanisms.exports import Export, check_destination, in_ticks, ticks_per_unit, write_export
 from study.scoring.stored import read_triples, refuse_rows
 
 _NAME = "causal"

@@ -8,7 +8,7 @@ from study.errors import StudyError
 from study.mechanisms.causal.export import export_graph
 from study.mechanisms.causal.model import sample_model
 from study.mechanisms.causal.simulation import simulate
-from study.mechanisms.exchange.export import check_destination
+from study.mechanisms.exports import check_destination
 from study.mechanisms.protocol import Cell, derive_seed
 from study.mechanisms.registry import DEFAULT_MECHANISM, make_mechanism, resolve_mechanism
 from study.resolver import PartSource

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from study.mechanisms.causal.export import best_forecast, is_causal
-from study.mechanisms.exchange.export import Export
+from study.mechanisms.exports import Export
 from study.scoring.optimum import RankingTask, split_losses, temperatures
 from study.scoring.stored import StoredScores, read_triples, refuse_rows
 from study.streams.negatives import Sampler
