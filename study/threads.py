@@ -1,10 +1,18 @@
-"""Putting a second core to work."""
+"""Putting a second core to work, and keeping BLAS to one."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
+R = TypeVar("R")
+_AHEAD = 2
+
+_controller = cache(ThreadpoolController)
 
 
 def read_ahead(items: Iterator[T]) -> Iterator[T]:
@@ -14,3 +22,20 @@ def read_ahead(items: Iterator[T]) -> Iterator[T]:
         while (item := coming.result()) is not None:
             coming = pool.submit(next, items, None)
             yield item
+
+
+def map_ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`map` in order on one other thread, which keeps a few results ahead. Items are made on this thread."""
+    coming: deque[Future[R]] = deque()
+    with ThreadPoolExecutor(1) as pool:
+        for item in items:
+            coming.append(pool.submit(function, item))
+            if len(coming) > _AHEAD:
+                yield coming.popleft().result()
+        while coming:
+            yield coming.popleft().result()
+
+
+def one_blas_thread() -> Any:
+    """A context for matrices too small to gain from more threads, whose sums would depend on the number."""
+    return _controller().limit(limits=1, user_api="blas")

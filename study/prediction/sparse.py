@@ -22,7 +22,7 @@ import numpy as np
 
 from study.arrays import Codes, Floats, Ints
 from study.compiled import lean, lean_subroutine
-from study.prefetch import prefetch
+from study.prefetch import WINDOW, prefetch, scan_window
 
 EMPTY = -1
 _START, _CAPACITY, _SIZE, _PENDING = range(4)
@@ -55,16 +55,17 @@ def new_table(nodes: int, blank: tuple[float, ...]) -> PairTable:
     )
 
 
-def reserve(table: PairTable, rows: Codes) -> None:
+def reserve(table: PairTable, rows: Codes, key_limit: int = 1 << 31) -> None:
     """Make room for one `insert` per entry of `rows`; negative entries are skipped.
 
     The room assumes that every key is new, so reserve for up to about a million inserts at a time.
+    No row gets room for more than `key_limit` keys.
     """
-    room = _room_needed(table, np.require(rows, np.int32, ["C", "W"]))
+    room = _room_needed(table, np.require(rows, np.int32, ["C", "W"]), key_limit)
     if table.usage[_END] + room <= len(table.keys):
         return
     if table.usage[_ABANDONED] > max(table.usage[_END] // 8, len(table.rows)):
-        _compact(table, np.argsort(table.rows[:, _START]))
+        _compact(table)
     if table.usage[_END] + room > len(table.keys):
         slots = (table.usage[_END] + room) * 17 // 16
         # The allocator remaps a large block's pages, so the old and new arena never exist side by side.
@@ -74,16 +75,22 @@ def reserve(table: PairTable, rows: Codes) -> None:
 
 def packed_copy(table: PairTable) -> PairTable:
     """A copy with no slot outside its rows."""
-    _compact(table, np.argsort(table.rows[:, _START]))
+    _compact(table)
     end = table.usage[_END]
-    arrays = table.rows, table.keys[:end], table.values[:end], table.blank, table.usage
+    arrays: tuple[np.ndarray, ...] = (
+        table.rows,
+        table.keys[:end],
+        table.values[:end],
+        table.blank,
+        table.usage,
+    )
     return PairTable(*(array.copy() for array in arrays))
 
 
 def is_sound(table: PairTable, key_limit: int) -> bool:
-    """Whether a `packed_copy` from outside, of the right types and widths, keeps every probe in bounds."""
+    """Whether a `packed_copy` from outside, of the right types and shapes, keeps every probe in bounds."""
     slots, (start, capacity, held, pending) = len(table.keys), table.rows.T
-    if table.usage.tolist() != [slots, 0] or len(table.values) != slots or pending.any():
+    if table.usage.tolist() != [slots, 0] or pending.any() or (held > key_limit).any():
         return False
     if table.rows.min(initial=0) < 0 or table.rows.max(initial=0) > slots or _overfull(held, capacity).any():
         return False
@@ -111,9 +118,10 @@ def span(table: PairTable, row: int) -> tuple[int, int]:
 @lean_subroutine
 def find(table: PairTable, row: int, key: int) -> int:
     """The key's slot, or EMPTY."""
-    if table.rows[row, _SIZE] == 0:
+    start, stop = span(table, row)
+    if start == stop:
         return EMPTY
-    slot = _probe(table.keys, table.rows[row, _START], table.rows[row, _CAPACITY], key)
+    slot = probe(table.keys, start, stop, home(start, stop, key), key)
     return slot if table.keys[slot] == key else EMPTY
 
 
@@ -121,11 +129,34 @@ def find(table: PairTable, row: int, key: int) -> int:
 def insert(table: PairTable, row: int, key: int) -> int:
     """The key's slot, which is made and filled with `blank` if the key is new."""
     slot = find(table, row, key)
-    if slot != EMPTY:
-        return slot
-    if _overfull(table.rows[row, _SIZE] + 1, table.rows[row, _CAPACITY]):
-        _grow(table, row)
-    slot = _probe(table.keys, table.rows[row, _START], table.rows[row, _CAPACITY], key)
+    return _add(table, row, key) if slot == EMPTY else slot
+
+
+@lean_subroutine
+def _add(table: PairTable, row: int, key: int) -> int:
+    start, stop = span(table, row)
+    if _overfull(table.rows[row, _SIZE] + 1, stop - start):
+        # Rehash the row into a larger block at the arena's end.
+        old_start, old_stop, start = start, stop, table.usage[_END]
+        stop = start + _larger(old_stop - old_start)
+        if stop > len(table.keys):
+            raise IndexError("an insert was not reserved")
+        for slot in range(start, stop):
+            table.keys[slot] = EMPTY
+        for slot in range(old_start, old_stop):
+            moved = np.int64(table.keys[slot])
+            if moved != EMPTY:
+                # One slot at a time: a window that was just written to is slow to load.
+                target = home(start, stop, moved)
+                while table.keys[target] != EMPTY:
+                    target = target + 1 if target + 1 < stop else start
+                table.keys[target] = moved
+                for column in range(len(table.blank)):
+                    table.values[target, column] = table.values[slot, column]
+        table.usage[_END] = stop
+        table.usage[_ABANDONED] += old_stop - old_start
+        table.rows[row, _START], table.rows[row, _CAPACITY] = start, stop - start
+    slot = probe(table.keys, start, stop, home(start, stop, key), key)
     table.rows[row, _SIZE] += 1
     table.keys[slot] = key
     for column in range(len(table.blank)):
@@ -140,27 +171,37 @@ def expect_row(table: PairTable, row: int) -> None:
 
 
 @lean_subroutine
-def expect(table: PairTable, row: int, key: int, writing: bool) -> None:
-    """Start fetching what a `find` of this key will read, or an `insert` write."""
-    slot = home(table.rows[row, _START], table.rows[row, _CAPACITY], key)
+def expect(table: PairTable, row: int, key: int) -> None:
+    """Start fetching what an `insert` of this key will touch. The row may be EMPTY."""
+    start, stop = span(table, row)
+    slot = home(start, stop, key)
     prefetch(table.keys, slot)
-    if writing:
-        prefetch(table.values, slot * len(table.blank))
+    prefetch(table.keys, slot + WINDOW - 1)
+    prefetch(table.values, slot * len(table.blank))
 
 
 @lean_subroutine
-def home(start: int, capacity: int, key: int) -> int:
+def home(start: int, stop: int, key: int) -> int:
     """The first slot to try for a key. Fibonacci hashing spreads consecutive codes evenly."""
-    return start + (((key * 0x9E3779B1) & 0xFFFFFFFF) * capacity >> 32)
+    return start + (((key * 0x9E3779B1) & 0xFFFFFFFF) * (stop - start) >> 32)
 
 
-@lean_subroutine
-def _probe(keys: Codes, start: int, capacity: int, key: int) -> int:
-    """The slot that holds the key or would take it, by linear probing."""
-    slot = home(start, capacity, key)
-    while keys[slot] != key and keys[slot] != EMPTY:
-        slot = slot + 1 if slot + 1 < start + capacity else start
-    return slot
+@lean
+def probe(keys: Codes, start: int, stop: int, slot: int, key: int) -> int:
+    """The slot of a row that holds the key or would take it, by linear probing from its `home` slot."""
+    while True:
+        # Comparing a window at once spares a branch that the processor cannot predict.
+        if slot + WINDOW <= stop:
+            passed = scan_window(keys, slot, key)
+            slot += passed
+            if passed < WINDOW:
+                return slot
+        elif slot == stop:
+            slot = start
+        elif keys[slot] == key or keys[slot] == EMPTY:
+            return slot
+        else:
+            slot += 1
 
 
 @lean_subroutine
@@ -174,31 +215,8 @@ def _larger(capacity: int) -> int:
     return capacity + capacity // 2 + 2
 
 
-@lean_subroutine
-def _move(table: PairTable, source: int, target: int) -> None:
-    table.keys[target] = table.keys[source]
-    for column in range(len(table.blank)):
-        table.values[target, column] = table.values[source, column]
-
-
-@lean_subroutine
-def _grow(table: PairTable, row: int) -> None:
-    """Rehash the row into a larger block at the arena's end."""
-    start, capacity = table.usage[_END], _larger(table.rows[row, _CAPACITY])
-    if start + capacity > len(table.keys):
-        raise IndexError("an insert was not reserved")
-    for slot in range(start, start + capacity):
-        table.keys[slot] = EMPTY
-    for slot in range(*span(table, row)):
-        if table.keys[slot] != EMPTY:
-            _move(table, slot, _probe(table.keys, start, capacity, table.keys[slot]))
-    table.usage[_END] += capacity
-    table.usage[_ABANDONED] += table.rows[row, _CAPACITY]
-    table.rows[row, _START], table.rows[row, _CAPACITY] = start, capacity
-
-
 @lean
-def _room_needed(table: PairTable, rows: Codes) -> int:
+def _room_needed(table: PairTable, rows: Codes, key_limit: int) -> int:
     for row in rows:
         if row >= 0:
             table.rows[row, _PENDING] += 1
@@ -206,6 +224,7 @@ def _room_needed(table: PairTable, rows: Codes) -> int:
     for row in rows:
         if row >= 0 and table.rows[row, _PENDING] > 0:
             keys = table.rows[row, _SIZE] + table.rows[row, _PENDING]
+            keys = keys if keys < key_limit else key_limit
             capacity = table.rows[row, _CAPACITY]
             while _overfull(keys, capacity):
                 capacity = _larger(capacity)
@@ -214,14 +233,23 @@ def _room_needed(table: PairTable, rows: Codes) -> int:
     return room
 
 
-@lean
-def _compact(table: PairTable, rows_by_start: Ints) -> None:
+def _compact(table: PairTable) -> None:
     """Slide the rows down over the blocks that growing rows left behind."""
+    order = np.argsort(table.rows[:, _START])
+    starts, capacities = table.rows[order, _START], table.rows[order, _CAPACITY]
+    _slide(table.keys, starts, capacities)
+    # As pairs of int32, so that one compiled copy moves both.
+    width = 2 * len(table.blank)
+    _slide(table.values.reshape(-1).view(np.int32), starts * width, capacities * width)
+    table.rows[order, _START] = np.cumsum(capacities) - capacities
+    table.usage[_END], table.usage[_ABANDONED] = capacities.sum(), 0
+
+
+@lean
+def _slide(arena: Codes, starts: Ints, lengths: Ints) -> None:
     end = 0
-    for row in rows_by_start:
-        start, stop = span(table, row)
-        for offset in range(stop - start):
-            _move(table, start + offset, end + offset)
-        table.rows[row, _START] = end
-        end += stop - start
-    table.usage[_END], table.usage[_ABANDONED] = end, 0
+    for block in range(len(starts)):
+        source, target = arena[starts[block] :], arena[end:]
+        for offset in range(lengths[block] if starts[block] > end else 0):
+            target[offset] = source[offset]
+        end += lengths[block]

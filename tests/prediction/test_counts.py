@@ -2,22 +2,23 @@ import json
 import math
 from collections import defaultdict
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
+import polars as pl
 import pytest
 
 import study
-from study.prediction.counts import fitting, memory
+from study.prediction.counts import fitting, following, memory
 from study.prediction.counts import predictor as counts
+from study.prediction.counts.choosing import reciprocal_ranks, validation_sample
 from study.prediction.counts.coverage import coverage
 from study.prediction.counts.features import feature_rows
 from study.prediction.counts.predictor import Counts
-from study.progress import silent
-from study.scoring.evaluation import training_for
-from study.scoring.scorer import mean_reciprocal_rank
+from study.prediction.protocol import Training
+from study.prediction.ranking import midranks
 from study.streams.events import Events
-from study.streams.negatives import Sampler
-from study.streams.queries import Queries
+from study.streams.queries import Chunk, Queries
 from study.streams.schedules import visible_history
 from study.streams.splits import split_events
 
@@ -47,12 +48,29 @@ def ask(events, schedule, lists):
     return Queries(events.src, events.elapsed, visible, offsets, np.concatenate(lists).astype(np.int32))
 
 
+def training_on(events, schedule="strict", threads=1):
+    start, stop = split_events(events)
+
+    def validation():
+        for first in range(start, stop, 50):
+            part = slice(first, min(first + 50, stop))
+            visible = visible_history(events, schedule, first, part.stop, start)
+            offsets, candidates = (
+                events.nodes * np.arange(len(visible) + 1),
+                np.tile(events.pool, len(visible)),
+            )
+            queries = Queries(events.src[part], events.elapsed[part], visible, offsets, candidates)
+            yield Chunk(first, queries, offsets[:-1] + events.dst[part])
+
+    return Training(events.head(stop), start, validation, schedule, 0, threads)
+
+
 def fitted(events, schedule="strict", threads=1, **settings):
-    split = split_events(events)
-    training = training_for(events, split, Sampler(events, split, "all", 0), schedule, 0, threads, silent)
-    predictor = Counts(**settings)
+    """The parameters, with the MRR that they earn on validation."""
+    predictor, training = Counts(**settings), training_on(events, schedule, threads)
     predictor.fit(training)
-    return predictor, training
+    ranks = [midranks(chunk, predictor.replay(events, chunk.queries)) for chunk in training.validation()]
+    return predictor.parameters() | {"validation_mrr": np.mean(1 / np.concatenate(ranks))}
 
 
 def naive_features(events, seen, u, t, candidates, depth, alpha, backoff, tau, recency):
@@ -117,8 +135,8 @@ def test_worked_example():
     [(5, 1.0, "marginal", 30.0, 4.0), (20, 0.3, "continuation", 9.0, 2.0), (1, 2.0, "marginal", 1e-4, 1.0)],
 )
 def test_features_match_the_definitions(schedule, settings, monkeypatch):
-    monkeypatch.setattr(memory, "_BLOCK_EVENTS", 5)
-    monkeypatch.setattr(memory, "_BLOCK_CANDIDATES", 30)
+    monkeypatch.setattr(following, "_BLOCK_EVENTS", 5)
+    monkeypatch.setattr(memory, "_DESCRIBED_CANDIDATES", 30)
     events, rng = random_stream(len(schedule), count=160), np.random.default_rng(0)
     # Short lists probe the rows, long ones walk them, and both repeat candidates.
     lists = [(40 * rng.random(rng.choice([0, 1, 3, 25])) ** 2).astype(int) for _ in range(len(events))]
@@ -133,44 +151,78 @@ def test_features_match_the_definitions(schedule, settings, monkeypatch):
 
 def test_both_backoffs_at_once_give_the_same_fit_as_the_chosen_one_alone():
     events = random_stream(1, count=900)
-    alone = [fitted(events, backoff=backoff)[0].parameters() for backoff in ("marginal", "continuation")]
+    alone = [fitted(events, backoff=backoff) for backoff in ("marginal", "continuation")]
     assert alone[0]["weights"] != alone[1]["weights"]
-    assert fitted(events)[0].parameters() == max(alone, key=lambda fit: fit["validation_mrr"])
+    assert fitted(events) == max(alone, key=lambda fit: fit["validation_mrr"])
 
 
 def test_auto_features_are_the_best_on_validation():
     events = random_stream(2, count=900)
     sets = [(), ("cooccurrence",), ("global_recency",), ("multiscale",), tuple(counts.ADDITIONS)]
-    fits = [fitted(events, features=features)[0].parameters() for features in sets]
+    fits = [fitted(events, features=features) for features in sets]
     assert [len(fit["weights"]) for fit in fits] == [8, 9, 9, 10, 12]
-    assert fitted(events, features="auto")[0].parameters() == max(fits, key=lambda fit: fit["validation_mrr"])
+    assert fitted(events, features="auto") == max(fits, key=lambda fit: fit["validation_mrr"])
 
 
 @pytest.mark.parametrize("schedule", SCHEDULES)
-def test_restored_predictor_earns_the_recorded_validation_mrr(schedule):
-    predictor, training = fitted(random_stream(3, count=900), schedule)
-    restored = Counts()
+def test_a_fit_steps_back_to_validation_and_scores_as_its_restored_copy_does(schedule):
+    predictor, restored, training = Counts(), Counts(), training_on(random_stream(3, count=900), schedule)
+    predictor.fit(training)
     restored.restore(json.loads(json.dumps(predictor.parameters(), allow_nan=False)))
-    mrr = mean_reciprocal_rank(restored, training.events, training.validation())
-    assert mrr == pytest.approx(predictor.parameters()["validation_mrr"], abs=1e-12)
-    queries = next(training.validation()).queries
-    scores = predictor.replay(training.events, queries)
-    assert np.array_equal(scores, restored.replay(training.events, queries))
-    assert sum(predictor.contributions(training.events, queries).values()) == pytest.approx(scores)
+    # A memory that was rebuilt from the first event would see this change.
+    changed = replace(training.events, dst=np.append(training.events.dst[99::-1], training.events.dst[100:]))
+    for chunk in training.validation():
+        scores = restored.replay(training.events, chunk.queries)
+        assert np.array_equal(scores, predictor.replay(changed, chunk.queries))
+    assert sum(predictor.contributions(training.events, chunk.queries).values()) == pytest.approx(scores)
+
+
+def test_stopping_the_epochs_early_chooses_what_running_them_all_does(monkeypatch):
+    streams = [random_stream(seed, count=600) for seed in range(4)]
+    early = [fitted(events) for events in streams]
+    monkeypatch.setattr(counts, "_KEPT_CANDIDATES", 0)
+    assert early == [fitted(events) for events in streams]
+    assert max(fit["epoch"] for fit in early) > 2 * fitting.PATIENCE
+
+
+def test_ranks_under_every_epoch_match_a_literal_count():
+    rng = np.random.default_rng(0)
+    offsets = np.cumsum([0, *rng.integers(1, 9, size=60)])
+    gaps = rng.integers(-2, 3, size=(3, offsets[-1])) * 1.0
+    gaps[:, offsets[:-1]] = 0
+    paths = np.stack([rng.integers(3, 6, size=(3, 7)), rng.integers(-2, 3, size=(3, 7)), np.ones((3, 7))])
+    for query, ours in enumerate(reciprocal_ranks(gaps, offsets, paths)):
+        leads = np.einsum("fc,mfe->cme", gaps[:, offsets[query] + 1 : offsets[query + 1]], paths)
+        assert ours == pytest.approx(1 / (1 + (leads > 0).sum(axis=0) + (leads == 0).sum(axis=0) / 2))
+
+
+def test_a_sample_of_validation_is_spread_evenly_and_keeps_its_answers():
+    events = replace(random_stream(0, count=2000), time=np.arange(2000))
+    sample = list(validation_sample(training_on(events), 30, "choosing"))
+    positions = np.concatenate([queries.visible for queries, _ in sample])
+    assert len(positions) == 30 and set(np.diff(positions)) == {10}
+    answers = np.concatenate([queries.candidates[positive] for queries, positive in sample])
+    assert np.array_equal(answers, events.dst[positions])
+
+
+def test_nodes_never_seen_tie_wherever_they_stand_in_a_list():
+    events = replace(random_stream(0, nodes=10), ids=pl.Series(range(99)), pool=np.arange(99, dtype=np.int32))
+    queries = ask(events, "event", [events.pool] * len(events))
+    scores = with_unit_weights(5, 0.7, "marginal", 30.0, 4.0).replay(events, queries).reshape(-1, 99)
+    assert (scores[:, 10:] == scores[:, 10:11]).all()
 
 
 def test_adam_matches_a_literal_one():
     rng = np.random.default_rng(0)
     differences = (3 + 6 * rng.normal(size=(200, 4))).astype(np.float32)  # one batch, so order is immaterial
     used = np.array([[True, True, False, True]])
-    path = fitting.descend(differences, used, 0, 1, silent)[0]
     weights, mean, square = np.zeros((3, 4))
-    for step in range(1, fitting.EPOCHS + 1):
+    for step, (ours,) in enumerate(islice(fitting.descend(differences, used, 0), 100), 1):
         gradient = -(differences / (1 + np.exp(differences @ weights))[:, None]).mean(axis=0) * used[0]
         gradient /= max(1, np.linalg.norm(gradient))
         mean, square = 0.9 * mean + 0.1 * gradient, 0.999 * square + 0.001 * gradient**2
         weights = weights - 0.01 * mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.999**step)) + 1e-8)
-        assert path[:, step - 1] == pytest.approx(weights, abs=1e-5)
+        assert ours == pytest.approx(weights, abs=1e-5)
 
 
 def test_patience_hides_a_later_better_epoch():
@@ -179,9 +231,10 @@ def test_patience_hides_a_later_better_epoch():
 
 
 def test_threads_change_nothing(monkeypatch):
-    monkeypatch.setattr(fitting, "_THREADED_SAMPLES", 0)
+    monkeypatch.setattr(memory, "_DESCRIBED_CANDIDATES", 200)
+    monkeypatch.setattr(memory, "_SCORED_CANDIDATES", 200)
     events = random_stream(4, count=900)
-    one, three = (fitted(events, threads=threads, features="auto")[0].parameters() for threads in (1, 3))
+    one, three = (fitted(events, threads=threads, features="auto") for threads in (1, 3))
     assert one == three
 
 
@@ -199,9 +252,9 @@ def test_changing_the_future_changes_no_earlier_score(schedule):
 
 def test_a_capped_sample_still_learns(monkeypatch):
     events = random_stream(6, count=3000)
-    whole = fitted(events)[0].parameters()
+    whole = fitted(events)
     monkeypatch.setattr(counts, "MAX_SAMPLES", 1000)
-    capped = fitted(events)[0].parameters()
+    capped = fitted(events)
     assert capped["weights"] != whole["weights"]
     assert capped["validation_mrr"] == pytest.approx(whole["validation_mrr"], abs=0.02)
 

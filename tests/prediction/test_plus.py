@@ -12,15 +12,13 @@ import study
 from study.prediction.plus import sampling
 from study.prediction.plus.features import DETAILS, FEATURES, SCREENED, SCREENING
 from study.prediction.plus.listwise import Sample, fit_linear
-from study.prediction.plus.memory import SHORTLIST, PlusMemory
+from study.prediction.plus.memory import PlusMemory
 from study.prediction.plus.network import backpropagate
 from study.prediction.plus.predictor import CountsPlus
-from study.progress import silent
-from study.scoring.evaluation import training_for
-from study.scoring.scorer import mean_reciprocal_rank
+from study.prediction.plus.walk import SHORTLIST
+from study.prediction.protocol import Training
 from study.streams.events import Events
-from study.streams.negatives import Sampler
-from study.streams.queries import Queries
+from study.streams.queries import Chunk, Queries
 from study.streams.schedules import visible_history
 from study.streams.splits import split_events
 
@@ -35,9 +33,11 @@ def conversations(count=1500, nodes=60, seed=0):
     return Events.from_codes(src, dst, np.sort(rng.integers(2 * count, size=count)), nodes)
 
 
-def training_on(events, schedule="strict", threads=1):
-    split = split_events(events)
-    return training_for(events, split, Sampler(events, split, "all", 0), schedule, 0, threads, silent)
+def training_on(events, threads=1):
+    start, stop = split_events(events)
+    queries = ask(events.head(stop), events.pool, start=start)
+    chunk = Chunk(start, queries, queries.offsets[:-1] + events.dst[start:stop])
+    return Training(events.head(stop), start, lambda: iter([chunk]), "strict", 0, threads)
 
 
 def fitted(events, threads=1, **settings):
@@ -46,10 +46,10 @@ def fitted(events, threads=1, **settings):
     return predictor
 
 
-def ask(events, candidates, schedule="strict"):
-    visible = visible_history(events, schedule, 0, len(events), 0)
-    offsets = len(candidates) * np.arange(len(events) + 1)
-    return Queries(events.src, events.elapsed, visible, offsets, np.tile(candidates, len(events)))
+def ask(events, candidates, schedule="strict", start=0):
+    visible = visible_history(events, schedule, start, len(events), start)
+    offsets, listed = len(candidates) * np.arange(len(visible) + 1), np.tile(candidates, len(visible))
+    return Queries(events.src[start:], events.elapsed[start:], visible, offsets, listed)
 
 
 @pytest.fixture(scope="module")
@@ -114,10 +114,10 @@ def test_features_match_their_definitions(schedule):
     events = conversations(count=120, nodes=12)
     queries = ask(events, np.array([*range(12), 3], np.int32), schedule)
     memory, stream = (
-        PlusMemory(12, 50.0, 1000.0, 1.0),
+        PlusMemory(50.0, 1000.0, 1.0),
         list(zip(events.src, events.dst, events.elapsed, strict=True)),
     )
-    ((_, _, _, lists),) = memory.shortlists(events, queries, np.ones(SCREENED))
+    ((_, _, lists),) = memory.shortlists(events, queries, np.ones(SCREENED))
     assert len(lists.origin) == len(queries.candidates)
     assert len(FEATURES) == len(SCREENING) + len(DETAILS)
     for row, origin in zip(lists.features, lists.origin, strict=True):
@@ -133,9 +133,7 @@ def test_stated_chances_are_those_of_the_draws():
     rng, nodes = np.random.default_rng(0), 300
     src, dst = (nodes * rng.random((2, 6000)) ** 2).astype(np.int32)
     training = training_on(Events.from_codes(src, dst, np.arange(6000), nodes))
-    sample, _ = sampling.sample_and_screen(
-        PlusMemory(nodes, 900.0, 4200.0, 1.0), training, np.arange(SCREENED)
-    )
+    sample, _ = sampling.sample_and_screen(PlusMemory(900.0, 4200.0, 1.0), training, np.arange(SCREENED))
     negatives = np.delete(sample.log_chances, sample.offsets[:-1])
     assert np.exp(-negatives).sum() / training.validation_start == pytest.approx(nodes - 1, rel=0.02)
 
@@ -180,10 +178,13 @@ def test_backpropagation_matches_finite_differences():
         assert ours == pytest.approx((loss(direction, 1e-6) - loss(direction, -1e-6)) / 2e-6, rel=1e-3)
 
 
-def test_restored_predictor_earns_the_recorded_validation_mrr(parameters):
-    training = training_on(conversations())
-    mrr = mean_reciprocal_rank(restored(parameters), training.events, training.validation())
-    assert mrr == pytest.approx(parameters["validation_mrr"], abs=1e-12)
+def test_a_fit_steps_back_to_validation_and_scores_as_its_restored_copy_does():
+    events = conversations()
+    predictor, queries = fitted(events), next(training_on(events).validation()).queries
+    # A memory that was rebuilt from the first event would see this change.
+    changed = replace(events, dst=np.append(events.dst[99::-1], events.dst[100:]))
+    copy = restored(json.loads(json.dumps(predictor.parameters())))
+    assert np.array_equal(predictor.replay(changed, queries), copy.replay(events, queries))
 
 
 def test_contributions_add_up_and_shortlists_keep_their_probability(parameters):

@@ -13,7 +13,7 @@ def count_pairs(table, rows, keys):
         table.values[insert(table, row, key), 1] += 1
 
 
-@pytest.mark.parametrize("nodes", [1, 7, 150])
+@pytest.mark.parametrize("nodes", [1, 7, 100])
 def test_table_agrees_with_a_dictionary_through_growth_and_compaction(nodes):
     rng = np.random.default_rng(nodes)
     table, truth = new_table(nodes, blank=(-np.inf, 0.0)), Counter()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from study.prediction.counts.tables import histories_before
+from study.prediction.counts.block import take_contexts
 from study.prediction.sparse import EMPTY
 from study.streams.events import Events, Split
 from study.streams.schedules import visible_history
@@ -17,7 +17,8 @@ def coverage(events: Events, split: Split, schedule: str) -> tuple[float, float]
     count, src = len(events), events.src.astype(np.int64)
     visible = visible_history(events, schedule, split.test, count, split.test)
     history = np.full((events.nodes, 1), EMPTY, np.int32)
-    left = histories_before(history, events.src.astype(np.int32), events.dst.astype(np.int32))[:, 0]
+    codes = events.src.astype(np.int32), events.dst.astype(np.int32)
+    left = take_contexts(history, *codes, np.empty(0, np.int32), np.empty(0, np.int64))[0][:, 0]
     # The source's first event that the query cannot see leaves the query's v_1. It may be the query itself.
     by_source = np.sort(src * count + np.arange(count))
     unseen = by_source[np.searchsorted(by_source, src[split.test :] * count + visible)] % count

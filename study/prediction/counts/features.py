@@ -3,11 +3,15 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from study.arrays import Codes, Floats, Ints
-from study.compiled import lean
+from study.compiled import lean_subroutine, subroutine
+from study.elementary import decay, log
+from study.prediction.counts.cooccurrences import occurrences
 from study.prediction.counts.matching import Matches, match
 from study.prediction.counts.tables import (
-    COOCCURRENCES,
+    FADED,
     LAST,
     LAST_RECEIVED,
     LEVEL,
@@ -28,8 +32,10 @@ ADDITIONS = {
 }
 _SHARED = ("popularity", "recency", "global_recency", "recency_short", "recency_long")
 _POPULARITY, _RECENCY, _GLOBAL_RECENCY, _SHORT, _LONG, _SMOOTHED = range(6)
-# Rows of the scratch array: alpha * B(z) for each backoff, their logarithms, and the counts to smooth.
-_MASS, _LOG_MASS, _COUNT, SCRATCH_ROWS = 0, 2, 4, 5
+# Rows of the scratch array: B(z) under one backoff and then the other, its logarithm, and the counts.
+_CHANCES, _LOGS, _COUNT = range(3)
+# Fused multiply-adds, but no reordering: that could round equal candidates differently.
+_fused = subroutine(_nrt=False, fastmath={"contract"})
 
 
 class Smoothing(NamedTuple):
@@ -55,135 +61,131 @@ def feature_rows(depth: int, nth_backoff: int) -> dict[str, int]:
     return {name: row for row, name in [*enumerate(_SHARED), *enumerate(smoothed, start)]}
 
 
-@lean
+def new_scratch(candidates: int) -> Floats:
+    """Room for `describe` to work on a query of up to this many candidates."""
+    return np.empty((3, 2 * candidates))
+
+
+@lean_subroutine
 def describe(
     tables: Tables,
     smoothing: Smoothing,
     matches: Matches,
     scratch: Floats,
-    u: int,
-    time: float,
-    candidates: Codes,
+    asked: tuple[int, float, Codes, Codes, Ints],
+    read: tuple[Floats, Ints, float],
     out: Floats,
     at: int,
 ) -> None:
-    """Write marked candidate j's features to `out[:, at + j]`, laid out by `feature_rows`."""
-    nodes, history, now = tables.nodes, tables.history[u], time / tables.tau
-    depth, count = len(history), len(candidates)
-    _describe_nodes(tables, smoothing, scratch, time, candidates, out, at)
+    """Write the features of each distinct candidate j to `out[:, at + j]`, laid out by `feature_rows`.
 
-    found = match(matches, tables.pairs, u, candidates)
+    Args:
+        asked: the query's source, time, context, marked candidates, and the positions of the distinct ones.
+        read: what `read_cooccurrences` wrote and returned for it.
+    """
+    nodes, totals, pairs, transitions, tau = tables
+    (u, time, context, candidates, distinct), (together, follows, together_total) = asked, read
+    now, depth, count, hits, slots = time / tau, len(context), len(candidates), matches.hits, matches.slots
+    received, predecessors = fade(totals[RECEIVED] - now), totals[PREDECESSORS]
+    _describe_nodes(nodes, received, predecessors, smoothing, scratch, time, now, candidates, out, at)
+
+    found = match(matches, pairs, u, candidates, distinct)
     for hit in range(found):
-        j, slot = matches.candidate[hit], matches.slot[hit]
-        scratch[_COUNT, j] = fade(tables.pairs.values[slot, LEVEL] - now)
-        age = (time - tables.pairs.values[slot, LAST]) / smoothing.recency
+        j = hits[hit]
+        scratch[_COUNT, j] = fade(pairs.values[slots[hit], LEVEL] - now)
+        age = (time - pairs.values[slots[hit], LAST]) / smoothing.recency
         out[_RECENCY, at + j] = fade(-age)
         out[_SHORT, at + j] = fade(-10 * age)
         out[_LONG, at + j] = fade(-age / 10)
-    total = fade(nodes[u, SENT] - now)
-    _smooth(smoothing, scratch, matches.candidate[:found], total, out, _SMOOTHED, depth, at, count)
+    row, stride, total = np.int64(_SMOOTHED), depth + 2, fade(nodes[u, SENT] - now)
+    _smooth(smoothing, scratch, hits[:found], total, out, row, stride, at, count)
 
     for k in range(depth):
-        row, v = _SMOOTHED + 1 + k, history[k]
-        first = _first(history, v)
-        if v != EMPTY and first == k:
-            found = match(matches, tables.transitions, v, candidates)
-            for hit in range(found):
-                level = tables.transitions.values[matches.slot[hit], LEVEL]
-                scratch[_COUNT, matches.candidate[hit]] = fade(level - now)
-            total = fade(nodes[v, TRANSITIONS] - now)
-            _smooth(smoothing, scratch, matches.candidate[:found], total, out, row, depth, at, count)
+        row, v, first = _SMOOTHED + 1 + k, np.int64(context[k]), occurrences(context, k)[0]
+        if v == EMPTY or first < k:
+            for target in range(row, row + smoothing.backoffs * stride, stride):
+                for j in range(at, at + count):
+                    out[target, j] = 0.0 if v == EMPTY else out[target - k + first, j]
             continue
-        for backoff in range(smoothing.backoffs):
-            target = out[row + backoff * (depth + 2), at : at + count]
-            earlier = out[row + backoff * (depth + 2) - k + first, at : at + count]
-            for j in range(count):
-                target[j] = 0.0 if v == EMPTY else earlier[j]
+        # A transition is also a co-occurrence, so the other candidates need no second search.
+        found = 0
+        for j in distinct:
+            hits[found] = j
+            found += follows[j] >> k & 1
+        found = match(matches, transitions, v, candidates, hits[:found])
+        for hit in range(found):
+            scratch[_COUNT, hits[hit]] = fade(transitions.values[slots[hit], LEVEL] - now)
+        total = fade(nodes[v, TRANSITIONS] - now)
+        _smooth(smoothing, scratch, hits[:found], total, out, row, stride, at, count)
 
-    total = 0.0
-    for k in range(depth):
-        v = history[k]
-        if v != EMPTY and _first(history, v) == k:
-            repeats = 0
-            for other in history:
-                repeats += other == v
-            total += repeats * fade(nodes[v, COOCCURRENCES] - now)
-            for hit in range(match(matches, tables.cooccurrences, v, candidates)):
-                level = tables.cooccurrences.values[matches.slot[hit], LEVEL]
-                scratch[_COUNT, matches.candidate[hit]] += repeats * fade(level - now)
     found = 0
-    for j in range(count):
-        matches.candidate[found] = j
-        found += scratch[_COUNT, j] > 0.0
-    _smooth(
-        smoothing, scratch, matches.candidate[:found], total, out, _SMOOTHED + 1 + depth, depth, at, count
-    )
+    for j in distinct:
+        hits[found], scratch[_COUNT, j] = j, together[j]
+        found += together[j] > 0.0
+    _smooth(smoothing, scratch, hits[:found], together_total, out, _SMOOTHED + 1 + depth, stride, at, count)
 
 
-@lean
-def add_weighted(features: Floats, rows: Ints, weights: Floats, scores: Floats) -> None:
-    """`scores += weights @ features[rows]`. Unlike BLAS, it always gives equal columns equal scores."""
-    for f in range(len(rows)):
-        add_scaled(scores, weights[f], features[rows[f]])
-
-
-@lean
-def add_scaled(scores: Floats, weight: float, feature: Floats) -> None:
+@lean_subroutine
+def weigh(weights: Floats, features: Floats, at: int, scores: Floats) -> None:
+    """`scores[:] = weights @ features[:, at:]`. Unlike BLAS, it always gives equal columns equal scores."""
     for j in range(len(scores)):
-        scores[j] += weight * feature[j]
+        scores[j] = 0.0
+    for f in range(len(weights)):
+        weight, feature = weights[f], features[f, at:]
+        for j in range(len(scores)):
+            scores[j] += weight * feature[j]
 
 
-@lean
-def _first(history: Codes, v: int) -> int:
-    k = 0
-    while history[k] != v:
-        k += 1
-    return k
-
-
-@lean
+@lean_subroutine
 def _describe_nodes(
-    tables: Tables,
+    nodes: Floats,
+    received: float,
+    predecessors: float,
     smoothing: Smoothing,
     scratch: Floats,
     time: float,
+    now: float,
     candidates: Codes,
     out: Floats,
     at: int,
 ) -> None:
     """Write what is the same for every source, and the bases that the smoothed features fall back on."""
-    alpha, now = smoothing.alpha, time / tables.tau
-    received = fade(tables.totals[RECEIVED] - now) + alpha * smoothing.vocabulary
-    predecessors = tables.totals[PREDECESSORS] + alpha * smoothing.vocabulary
-    log_alpha, last = math.log(alpha), smoothing.backoffs - 1
-    count, mass, log_mass, counts = len(candidates), scratch[_MASS], scratch[_LOG_MASS], scratch[_COUNT]
-    popularity, recency = out[_POPULARITY, at : at + count], out[_GLOBAL_RECENCY, at : at + count]
-    # One step to a loop: cache misses then overlap, as do calls to exp and log, and the rest is vectorised.
-    for j, z in enumerate(candidates):
-        popularity[j], recency[j] = tables.nodes[z, RECEIVED], tables.nodes[z, LAST_RECEIVED]
-        counts[j] = tables.nodes[z, PREDECESSORS]
+    alpha, count, last = smoothing.alpha, len(candidates), smoothing.backoffs - 1
+    spread, continuing = alpha * smoothing.vocabulary, smoothing.first_backoff + last == 1
+    # Distances and then chances lie side by side, so that one SIMD loop serves each kind.
+    faded, chances = scratch[_LOGS], scratch[_CHANCES]
     for j in range(count):
-        recency[j] = (recency[j] - time) / smoothing.recency
+        z = np.uint32(candidates[j])
+        faded[j], faded[count + j] = (
+            now - nodes[z, RECEIVED],
+            (time - nodes[z, LAST_RECEIVED]) / smoothing.recency,
+        )
+        chances[count + j] = (nodes[z, PREDECESSORS] + alpha) / (predecessors + spread)
+    _fade_each(faded[: 2 * count])
     for j in range(count):
-        recency[j] = fade(recency[j])
+        chances[j], out[_GLOBAL_RECENCY, at + j] = (faded[j] + alpha) / (received + spread), faded[count + j]
+    _log_each(chances[: (1 + continuing) * count], scratch[_LOGS])
     for j in range(count):
-        mass[j] = fade(popularity[j] - now)
-    for j in range(count):
-        mass[j] = (mass[j] + alpha) / received
-    for j in range(count):
-        popularity[j] = math.log(mass[j])
-    for j in range(count):
-        mass[j], log_mass[j] = alpha * mass[j], log_alpha + popularity[j]
-    if smoothing.first_backoff + last == 1:
-        for j in range(count):
-            scratch[_MASS + last, j] = alpha * (counts[j] + alpha) / predecessors
-            scratch[_LOG_MASS + last, j] = math.log(scratch[_MASS + last, j])
-    counts[:count] = 0.0
-    for row in (_RECENCY, _SHORT, _LONG):
-        out[row, at : at + count] = 0.0
+        out[_POPULARITY, at + j] = scratch[_LOGS, j]
+        out[_RECENCY, at + j] = out[_SHORT, at + j] = out[_LONG, at + j] = 0.0
+        scratch[_COUNT, j] = 0.0
 
 
-@lean
+@_fused
+def _fade_each(distances: Floats) -> None:
+    for j in range(len(distances)):
+        distance = distances[j]
+        value = decay(distance)
+        distances[j] = value if distance < FADED else 0.0
+
+
+@_fused
+def _log_each(values: Floats, logs: Floats) -> None:
+    for j in range(len(values)):
+        logs[j] = log(values[j])
+
+
+@lean_subroutine
 def _smooth(
     smoothing: Smoothing,
     scratch: Floats,
@@ -191,18 +193,21 @@ def _smooth(
     total: float,
     out: Floats,
     row: int,
-    depth: int,
+    stride: int,
     at: int,
     count: int,
 ) -> None:
     """Write `log((c + alpha * B) / (total + alpha))` under each backoff, and clear c, zero outside `hits`."""
-    counts, log_total = scratch[_COUNT], math.log(total + smoothing.alpha)
+    alpha, counts = smoothing.alpha, scratch[_COUNT]
+    log_share = math.log(alpha / (total + alpha))
     for backoff in range(smoothing.backoffs):
-        target = out[row + backoff * (depth + 2), at : at + count]
-        mass, log_mass = scratch[_MASS + backoff], scratch[_LOG_MASS + backoff]
+        base, target = (smoothing.first_backoff + backoff) * count, out[row + backoff * stride, at:]
+        chances, logs = scratch[_CHANCES, base:], scratch[_LOGS, base:]
         for j in range(count):
-            target[j] = log_mass[j] - log_total
+            target[j] = logs[j] + log_share
         for j in hits:
-            target[j] = math.log(counts[j] + mass[j]) - log_total
+            # A count that has faded away must tie with one that never was.
+            if counts[j] > 0.0:
+                target[j] = math.log(counts[j] / alpha + chances[j]) + log_share
     for j in hits:
         counts[j] = 0.0

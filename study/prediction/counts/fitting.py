@@ -1,52 +1,44 @@
-"""The paper's optimiser and its early stopping.
+"""The paper's optimiser and its early stopping."""
 
-Validation does not steer Adam, it only picks an epoch. So every epoch is run first, and one pass over
-the validation queries then ranks them under all the epochs' weights, with no features kept.
-"""
-
+import itertools
 import math
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
-from study.arrays import Bools, Floats, Ints
-from study.compiled import compiled, vectorised
+from study.arrays import Bools, Codes, Floats
+from study.compiled import lean, vectorised
 from study.prefetch import prefetch
-from study.progress import Progress, silent
 
-EPOCHS = 100
 PATIENCE = 10
+_MAX_EPOCHS = 100
+_ENOUGH_SAMPLES = 12_000_000
+"""Adam has long settled once it has seen this many, and further epochs differ only by its noise."""
 _BATCH = 256
 _RATE, _BETA_1, _BETA_2, _EPSILON = 0.01, 0.9, 0.999, 1e-8
 _LOOK_AHEAD = 32
-_THREADED_SAMPLES = 20_000
 
 Singles = NDArray[np.float32]
 
 
-def descend(differences: Singles, used: Bools, seed: int, threads: int, progress: Progress) -> Floats:
-    """Each model's weights after each epoch, shape (models, features, EPOCHS).
+def epoch_limit(samples: int) -> int:
+    return min(_ENOUGH_SAMPLES // samples, _MAX_EPOCHS)
+
+
+def descend(differences: Singles, used: Bools, seed: int) -> Iterator[Floats]:
+    """Each model's weights after each epoch in turn, shape (models, features).
 
     Args:
         differences: the true destination's features minus the negative's, shape (samples, features).
         used: the features that each model has, shape (models, features). All see the same batches.
     """
-
-    def run(group: Bools, report: Progress) -> Floats:
-        rng, order = np.random.default_rng([seed, 1]), np.arange(len(differences), dtype=np.int32)
-        state, path = np.zeros((3, *group.shape)), np.empty((*group.shape, EPOCHS))
-        for epoch in range(EPOCHS):
-            _shuffle(order, rng.random(len(order)))
-            _epoch(differences, order, group, state, epoch * math.ceil(len(order) / _BATCH))
-            path[..., epoch] = state[0]
-            report("fitting weights", epoch + 1, EPOCHS)
-        return path
-
-    groups = np.array_split(used, min(threads, len(used)) if len(differences) > _THREADED_SAMPLES else 1)
-    with ThreadPoolExecutor(len(groups)) as pool:
-        others = [pool.submit(run, group, silent) for group in groups[1:]]
-        return np.concatenate([run(groups[0], progress), *(other.result() for other in others)])
+    rng, order = np.random.default_rng([seed, 1]), np.arange(len(differences), dtype=np.int32)
+    state, batch = np.zeros((4, *used.shape)), np.empty((used.shape[1] + 1, _BATCH), np.float32)
+    for steps in itertools.count(0, math.ceil(len(order) / _BATCH)):
+        _shuffle(order, rng.random(len(order)))
+        _epoch(differences, order, used, state, batch, steps)
+        yield state[0].copy()
 
 
 def best_epoch(scores: Floats) -> int:
@@ -60,8 +52,8 @@ def best_epoch(scores: Floats) -> int:
     return best
 
 
-@compiled
-def _shuffle(order: np.ndarray, uniforms: Floats) -> None:
+@lean
+def _shuffle(order: Codes, uniforms: Floats) -> None:
     """Fisher-Yates, at a third of the cost of NumPy's, which would otherwise be half of an epoch."""
     for i in range(1, len(order)):
         j = int(uniforms[i] * (i + 1))
@@ -69,11 +61,16 @@ def _shuffle(order: np.ndarray, uniforms: Floats) -> None:
 
 
 @vectorised
-def _epoch(differences: Singles, order: np.ndarray, used: Bools, state: Floats, steps: int) -> None:
-    """One pass of Adam on `log(1 + exp(-w . d))`. `state` holds the weights and Adam's two moments."""
+def _epoch(
+    differences: Singles, order: Codes, used: Bools, state: Floats, batch: Singles, steps: int
+) -> None:
+    """One pass of Adam on `log(1 + exp(-w . d))`.
+
+    `state` holds the weights, Adam's two moments and the gradient. `batch` has room for a batch's features,
+    and a row to spare.
+    """
     features = differences.shape[1]
-    batch, pull = np.empty((features, _BATCH), np.float32), np.empty(_BATCH, np.float32)
-    gradient = np.empty(features)
+    pull = batch[features]
     for start in range(0, len(order), _BATCH):
         count = min(_BATCH, len(order) - start)
         for i in range(count):
@@ -101,8 +98,8 @@ def _epoch(differences: Singles, order: np.ndarray, used: Bools, state: Floats, 
                 if used[model, f]:
                     for i in range(count):
                         total += pull[i] * batch[f, i]
-                gradient[f] = total / count
-            adam_step(state[0, model], state[1, model], state[2, model], gradient, steps, _RATE)
+                state[3, model, f] = total / count
+            adam_step(state[0, model], state[1, model], state[2, model], state[3, model], steps, _RATE)
 
 
 @vectorised
@@ -119,64 +116,3 @@ def adam_step(
         mean[f] += (1 - _BETA_1) * (clip * gradient[f] - mean[f])
         square[f] += (1 - _BETA_2) * ((clip * gradient[f]) ** 2 - square[f])
         weights[f] -= rate * mean[f] / (math.sqrt(square[f] * unbias) + _EPSILON)
-
-
-class EpochRanking:
-    """The MRR of every model at every epoch, gathered block by block."""
-
-    def __init__(self, paths: Floats) -> None:
-        self._paths, self._low, self._high = paths, paths.min(axis=2), paths.max(axis=2)
-        self._sums = np.zeros((len(paths), EPOCHS))
-        self.queries = 0
-
-    def add(self, features: Floats, offsets: Ints, positive: Ints) -> None:
-        """`positive` gives each query's true candidate, as a column of `features`."""
-        _add_reciprocal_ranks(features, offsets, positive, self._paths, self._low, self._high, self._sums)
-        self.queries += len(positive)
-
-    def mrr(self) -> Floats:
-        """Shape (models, EPOCHS)."""
-        return self._sums / self.queries
-
-
-@vectorised
-def _add_reciprocal_ranks(
-    features: Floats, offsets: Ints, positive: Ints, paths: Floats, low: Floats, high: Floats, sums: Floats
-) -> None:
-    """A candidate that is ahead, or behind, for all weights between `low` and `high` is settled at once."""
-    least, most = np.empty(features.shape[1]), np.empty(features.shape[1])
-    lead, rank = np.empty(EPOCHS), np.empty(EPOCHS)
-    for query in range(len(positive)):
-        start, count = offsets[query], offsets[query + 1] - offsets[query]
-        for model in range(len(paths)):
-            for j in range(count):
-                least[j] = most[j] = 0.0
-            for f in range(len(features)):
-                lower, upper = low[model, f], high[model, f]
-                if lower != 0 or upper != 0:
-                    row, true = features[f, start : start + count], features[f, positive[query]]
-                    for j in range(count):
-                        gap = row[j] - true
-                        least[j] += gap * (lower if gap > 0 else upper)
-                        most[j] += gap * (upper if gap > 0 else lower)
-            # The true candidate ties with itself, which brings this to 1.
-            settled = 0.5
-            for epoch in range(EPOCHS):
-                rank[epoch] = 0.0
-            for j in range(count):
-                if most[j] < 0:
-                    continue
-                if least[j] > 0 or least[j] == most[j]:
-                    settled += 1.0 if least[j] > 0 else 0.5
-                    continue
-                for epoch in range(EPOCHS):
-                    lead[epoch] = 0.0
-                for f in range(len(features)):
-                    gap = features[f, start + j] - features[f, positive[query]]
-                    if gap != 0 and (low[model, f] != 0 or high[model, f] != 0):
-                        for epoch in range(EPOCHS):
-                            lead[epoch] += gap * paths[model, f, epoch]
-                for epoch in range(EPOCHS):
-                    rank[epoch] += 0.5 * (lead[epoch] > 0) + 0.5 * (lead[epoch] >= 0)
-            for epoch in range(EPOCHS):
-                sums[model, epoch] += 1 / (settled + rank[epoch])

@@ -5,8 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from study.arrays import Codes, Floats, Ints
-from study.compiled import lean
-from study.prediction.sparse import EMPTY, PairTable, expect, find, span
+from study.compiled import lean_subroutine
+from study.prediction.sparse import EMPTY, PairTable, home, probe, span
+from study.prefetch import WINDOW, prefetch
+
+_STEPS_PER_PROBE = 4
+"""Walking this many of a row's slots costs about as much as probing for one key."""
 
 
 class Matches(NamedTuple):
@@ -14,57 +18,72 @@ class Matches(NamedTuple):
 
     Attributes:
         place: each node's first position among the candidates, or EMPTY. A spare last entry serves EMPTY.
-        candidate, slot: the positions and slots that `match` found.
+        distinct: the positions that are some node's first.
+        hits, slots: the positions and slots that `match` found.
     """
 
     place: Codes
-    candidate: Ints
-    slot: Ints
+    distinct: Ints
+    hits: Ints
+    slots: Ints
 
 
 def new_matches(nodes: int) -> Matches:
-    return Matches(np.full(nodes + 1, EMPTY, np.int32), *np.empty((2, nodes + 1), np.int64))
+    # Twice the nodes, as a row of a damaged table could hold each key twice.
+    return Matches(np.full(nodes + 1, EMPTY, np.int32), *np.empty((3, 2 * nodes + 1), np.int64))
 
 
-@lean
-def mark(matches: Matches, candidates: Codes) -> None:
-    for j in range(len(candidates) - 1, -1, -1):
-        matches.place[candidates[j]] = j
-
-
-@lean
-def unmark(matches: Matches, candidates: Codes) -> None:
-    for z in candidates:
-        matches.place[z] = EMPTY
-
-
-@lean
-def copy_repeats(matches: Matches, candidates: Codes, out: Floats, at: int) -> None:
-    """Give a repeated candidate's column of `out[:, at:]` the values of its first, which `match` lists."""
+@lean_subroutine
+def mark(place: Codes, distinct: Ints, candidates: Codes) -> int:
+    """Begin a query, and return how many of its candidates are distinct."""
+    count = 0
     for j in range(len(candidates)):
-        first = matches.place[candidates[j]]
-        if first != j:
-            for row in range(len(out)):
-                out[row, at + j] = out[row, at + first]
+        z = np.uint32(candidates[j])
+        if place[z] == EMPTY:
+            place[z], distinct[count] = j, j
+            count += 1
+    return count
 
 
-@lean
-def match(matches: Matches, table: PairTable, row: int, candidates: Codes) -> int:
-    """List the marked candidates that the row holds and return their number. A repeat is listed once."""
-    start, stop = span(table, row)
-    found = 0
-    # A step of the walk costs about an eighth of a probe. Writing before testing spares it a branch.
-    if stop - start <= 8 * len(candidates):
-        for slot in range(start, stop):
-            j = matches.place[table.keys[slot]]
-            matches.candidate[found], matches.slot[found] = j, slot
-            found += j != EMPTY
-    else:
-        for z in candidates:
-            expect(table, row, z, False)
+@lean_subroutine
+def unmark(place: Codes, candidates: Codes) -> None:
+    for z in candidates:
+        place[np.uint32(z)] = EMPTY
+
+
+@lean_subroutine
+def copy_repeats(place: Codes, candidates: Codes, out: Floats, at: int) -> None:
+    """Give a repeated candidate's column of `out[:, at:]` the values of its first."""
+    for row in range(len(out)):
         for j in range(len(candidates)):
-            slot = find(table, row, candidates[j])
-            if slot != EMPTY and matches.place[candidates[j]] == j:
-                matches.candidate[found], matches.slot[found] = j, slot
-                found += 1
-    return found
+            out[row, at + j] = out[row, at + place[candidates[j]]]
+
+
+@lean_subroutine
+def match(matches: Matches, table: PairTable, row: int, candidates: Codes, among: Ints) -> int:
+    """List the marked candidates that the row holds, and return their number.
+
+    `among` has every position that could be one, and may be the `hits` of the last call.
+    """
+    place, _, hits, slots = matches
+    keys, (start, stop), found = table.keys, span(table, row), np.uint64(0)
+    # Writing before testing spares each loop a branch, and unsigned indices the check for negative ones.
+    if stop - start <= _STEPS_PER_PROBE * len(among):
+        for slot in range(start, stop):
+            j = place[keys[np.uint64(slot)]]
+            hits[found], slots[found] = j, slot
+            found += np.uint64(j != EMPTY)
+        return np.int64(found)  # type: ignore[return-value]
+    for i in range(len(among)):
+        slots[i] = home(start, stop, np.int64(candidates[np.uint64(among[i])]))
+        prefetch(keys, slots[i])
+        prefetch(keys, slots[i] + WINDOW - 1)
+    for i in range(len(among)):
+        j = among[i]
+        z = np.int64(candidates[np.uint64(j)])
+        slot = probe(keys, start, stop, slots[i], z)
+        hits[found], slots[found] = j, slot
+        found += np.uint64(keys[np.uint64(slot)] == z)
+    for slot in slots[:found]:
+        prefetch(table.values, slot * len(table.blank))
+    return np.int64(found)  # type: ignore[return-value]

@@ -1,112 +1,102 @@
-"""Walking a stream and its queries together, in blocks that fit the processor's cache."""
+"""The memory of `counts`, whose co-occurrences run a block ahead of its other tables on a second thread."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from study.arrays import Codes, Floats, Ints
-from study.compiled import lean
-from study.prediction.counts.features import SCRATCH_ROWS, Smoothing, describe, feature_rows
-from study.prediction.counts.matching import Matches, copy_repeats, mark, new_matches, unmark
-from study.prediction.counts.tables import Tables, absorb, new_tables, reserve_tables
+from study.prediction.counts.block import Block
+from study.prediction.counts.cooccurrences import Cooccurrences, new_cooccurrences
+from study.prediction.counts.features import Smoothing, feature_rows, new_scratch
+from study.prediction.counts.following import Memory
+from study.prediction.counts.matching import Matches, new_matches
+from study.prediction.counts.tables import Tables, new_tables, reserve_tables
+from study.prediction.counts.walks import Readings, walk_cooccurrences, walk_tables
+from study.prediction.sparse import EMPTY, reserve
 from study.progress import Progress, silent
 from study.streams.events import Events
 from study.streams.queries import Queries
+from study.threads import map_ahead
 
-_BLOCK_EVENTS = 1 << 16
-_BLOCK_CANDIDATES = 12_000
-
-
-class Block(NamedTuple):
-    """Consecutive queries and the events to absorb among them. Positions count from the block's start."""
-
-    src: Codes
-    dst: Codes
-    time: Floats
-    query_src: Codes
-    query_time: Floats
-    visible: Ints
-    offsets: Ints
-    candidates: Codes
+# Blocks fit the processor's cache, with every feature of their candidates or with the scores alone.
+_DESCRIBED_CANDIDATES, _SCORED_CANDIDATES = 12_000, 60_000
+_NOTHING = np.empty(0)
 
 
-def blocks(events: Events, queries: Queries, held: int, progress: Progress) -> Iterator[tuple[int, Block]]:
-    """Each block and the position of its first query, for a memory that holds `held` events.
+class CountsState(NamedTuple):
+    """All that `counts` remembers. `history` holds each node's context, shape (nodes, depth)."""
 
-    A long run of events without queries comes as blocks without queries.
-    """
-    first = 0
-    while first < len(queries):
-        stop = int(np.searchsorted(queries.visible, held + _BLOCK_EVENTS, side="right"))
-        full = int(np.searchsorted(queries.offsets, queries.offsets[first] + _BLOCK_CANDIDATES))
-        stop = min(stop, full)
-        end = int(queries.visible[stop - 1]) if stop > first else held + _BLOCK_EVENTS
-        if stop == first:
-            progress("counting events", end, int(queries.visible[first]))
-        offsets = queries.offsets[first : stop + 1]
-        # Copies are writable and of one type, so each kernel is compiled once.
-        block = Block(
-            events.src[held:end].astype(np.int32),
-            events.dst[held:end].astype(np.int32),
-            events.elapsed[held:end].astype(np.float64),
-            queries.src[first:stop].astype(np.int32),
-            queries.elapsed[first:stop].astype(np.float64),
-            queries.visible[first:stop].astype(np.int64) - held,
-            offsets.astype(np.int64) - offsets[0],
-            queries.candidates[offsets[0] : offsets[-1]].astype(np.int32),
-        )
-        yield first, block
-        first, held = stop, end
+    history: Codes
+    tables: Tables
+    cooccurrences: Cooccurrences
 
 
-def can_continue(tables: Tables, held: int, events: Events, queries: Queries) -> bool:
-    """Whether tables that hold `held` events can answer the queries by going forward."""
-    return events.nodes == len(tables.nodes) and bool(np.all(queries.visible[:1] >= held))
+class CountsMemory(Memory):
+    """The paper's tables. The co-occurrences stay empty unless `cooccurring`."""
 
+    def __init__(self, depth: int, tau: float, cooccurring: bool, threads: int = 1) -> None:
+        self._depth, self._tau, self._cooccurring, self._threads = depth, float(tau), cooccurring, threads
+        super().__init__()
 
-class Memory:
-    """The tables after the first `held` events of one stream."""
+    def _blank(self, nodes: int) -> CountsState:
+        history = np.full((nodes, self._depth), EMPTY, np.int32)
+        return CountsState(history, new_tables(nodes, self._tau), new_cooccurrences(nodes))
 
-    def __init__(self, nodes: int, depth: int, tau: float, cooccurring: bool) -> None:
-        self.tables = new_tables(nodes, depth, tau, cooccurring)
-        self.matches = new_matches(nodes)
-        self.held = 0
-
-    def serves(self, events: Events, queries: Queries) -> bool:
-        return can_continue(self.tables, self.held, events, queries)
+    def _make_room(self, nodes: int) -> None:
+        self._matches, self._matches_ahead = new_matches(nodes), new_matches(nodes)
 
     def width(self, smoothing: Smoothing) -> int:
         """How many features a candidate has."""
-        return max(feature_rows(self.tables.history.shape[1], smoothing.backoffs - 1).values()) + 1
+        return max(feature_rows(self._depth, smoothing.backoffs - 1).values()) + 1
 
     def features(
         self, events: Events, queries: Queries, smoothing: Smoothing, progress: Progress = silent
     ) -> Iterator[tuple[int, Ints, Floats]]:
         """For each block: its first query, its offsets, and its features, shape (features, candidates)."""
-        rows = self.width(smoothing)
-        for first, block in blocks(events, queries, self.held, progress):
-            out, scratch = (np.empty((height, len(block.candidates))) for height in (rows, SCRATCH_ROWS))
-            reserve_tables(self.tables, block.src, block.dst)
-            self.held += len(block.src)
-            _describe_block(self.tables, smoothing, self.matches, scratch, block, out)
-            if len(block.visible):
-                yield first, block.offsets, out
+        with self.walking(events, queries, _DESCRIBED_CANDIDATES, progress) as blocks:
+            for first, block, readings in self._with_readings(blocks):
+                features = np.empty((self.width(smoothing), len(block.candidates)))
+                self._walk(block, readings, smoothing, features, _NOTHING, _NOTHING)
+                if len(block.visible):
+                    yield first, block.offsets, features
 
+    def scores(self, events: Events, queries: Queries, smoothing: Smoothing, weights: Floats) -> Floats:
+        """`weights @ features`, with one query's features kept at a time."""
+        scores = np.empty(len(queries.candidates))
+        with self.walking(events, queries, _SCORED_CANDIDATES) as blocks:
+            for first, block, readings in self._with_readings(blocks):
+                features = np.empty((len(weights), block.longest))
+                self._walk(block, readings, smoothing, features, weights, scores[queries.offsets[first] :])
+        return scores
 
-@lean
-def _describe_block(
-    tables: Tables, smoothing: Smoothing, matches: Matches, scratch: Floats, block: Block, out: Floats
-) -> None:
-    query = 0
-    for event in range(len(block.src) + 1):
-        while query < len(block.visible) and block.visible[query] == event:
-            at, u, time = block.offsets[query], block.query_src[query], block.query_time[query]
-            candidates = block.candidates[at : block.offsets[query + 1]]
-            mark(matches, candidates)
-            describe(tables, smoothing, matches, scratch, u, time, candidates, out, at)
-            copy_repeats(matches, candidates, out, at)
-            unmark(matches, candidates)
-            query += 1
-        if event < len(block.src):
-            absorb(tables, block.src[event], block.dst[event], block.time[event])
+    def _with_readings(self, blocks: Iterator[tuple[int, Block]]) -> Iterator[tuple[int, Block, Readings]]:
+        # Blocks are cut on this thread, as that reports progress.
+        read = partial(self._read, self.state.cooccurrences, self._matches_ahead)
+        return map_ahead(read, blocks) if self._threads > 1 and self._cooccurring else map(read, blocks)
+
+    def _read(
+        self, cooccurrences: Cooccurrences, matches: Matches, numbered: tuple[int, Block]
+    ) -> tuple[int, Block, Readings]:
+        first, block = numbered
+        # With every bit set, any candidate may have a transition.
+        count = len(block.candidates)
+        readings = Readings(np.zeros(count), np.full(count, -1), np.zeros(len(block.visible)))
+        if self._cooccurring:
+            reserve(cooccurrences.table, block.contexts.ravel(), len(cooccurrences.totals))
+            walk_cooccurrences(cooccurrences, self._tau, matches, block, readings)
+        return first, block, readings
+
+    def _walk(
+        self,
+        block: Block,
+        readings: Readings,
+        smoothing: Smoothing,
+        features: Floats,
+        weights: Floats,
+        scores: Floats,
+    ) -> None:
+        tables, scratch = self.state.tables, new_scratch(block.longest)
+        reserve_tables(tables, block.src, block.contexts)
+        walk_tables(tables, smoothing, self._matches, scratch, block, readings, features, weights, scores)

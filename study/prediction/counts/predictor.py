@@ -1,23 +1,30 @@
 """The smoothed-count predictor: a linear score over decayed, smoothed counts and recencies."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
 from study.arrays import Floats, Ints
 from study.errors import StudyError
-from study.prediction.counts.features import ADDITIONS, BACKOFFS, Smoothing, add_weighted, feature_rows
-from study.prediction.counts.fitting import EpochRanking, Singles, best_epoch, descend
-from study.prediction.counts.memory import Memory
+from study.prediction.counts.choosing import mean_reciprocal_ranks, validation_sample
+from study.prediction.counts.features import ADDITIONS, BACKOFFS, Smoothing, feature_rows
+from study.prediction.counts.fitting import PATIENCE, Singles, best_epoch, descend, epoch_limit
+from study.prediction.counts.memory import CountsMemory
 from study.prediction.protocol import Predictor, Training
 from study.streams.events import Events
 from study.streams.queries import Queries
 from study.streams.schedules import visible_history
+from study.threads import one_blas_thread
 
 MAX_DEPTH = 64
-# A dozen weights gain nothing from more training events than this. tgbl-review has 3.4 million.
-MAX_SAMPLES = 4_000_000
+# A dozen weights gain nothing from more samples, which are spread over the latest training events.
+MAX_SAMPLES, _SAMPLED_EVENTS = 300_000, 4_000_000
+# All epochs are ranked on the same queries, so these tell apart any two that differ enough to matter.
+MAX_VALIDATION_QUERIES = 30_000
+_KEPT_CANDIDATES = 100_000
+_EXTRA_EPOCHS = 8
 _RECENCY_SHARE = 0.01
 MAX_EVENTS = 100_000_000
 """Their tables take up to about 20 GB."""
@@ -51,22 +58,24 @@ class Counts(Predictor):
         self._backoffs = BACKOFFS if backoff == "auto" else (backoff,)
         self._feature_sets = _feature_sets(features)
         self._fitted: dict[str, Any] = {}
-        self._memory: Memory | None = None
+        self._memory: CountsMemory | None = None
 
     def fit(self, training: Training) -> None:
         training.refuse_past(MAX_EVENTS, "counts", "use a shorter period")
         tau, duration = time_scales(training)
         self._fitted = {"tau": tau, "recency_scale": _RECENCY_SHARE * duration}
         cooccurring = any("cooccurrence" in features for features in self._feature_sets)
-        memory = self._memory = Memory(training.events.nodes, self._depth, tau, cooccurring)
+        memory = self._memory = CountsMemory(self._depth, tau, cooccurring, training.threads)
         smoothing = self._smoothing(training.events, self._backoffs)
         differences = _training_differences(memory, smoothing, training)
+        memory.bookmark()
 
         models = [(backoff, features) for features in self._feature_sets for backoff in self._backoffs]
         rows = [self._rows(self._backoffs.index(backoff), features) for backoff, features in models]
         used = np.array([np.isin(np.arange(differences.shape[1]), list(row.values())) for row in rows])
-        paths = descend(differences, used, training.seed, training.threads, training.progress)
-        mrr = _validation_mrr(memory, smoothing, training, paths)
+        weights = descend(differences, used, training.seed)
+        with one_blas_thread():
+            paths, mrr = _rank_epochs(weights, _validation_gaps(memory, smoothing, training), training)
         epochs = [best_epoch(scores) for scores in mrr]
         best = int(np.argmax(mrr[np.arange(len(models)), epochs]))
         self._fitted |= {
@@ -74,22 +83,27 @@ class Counts(Predictor):
             "features": list(models[best][1]),
             "weights": {name: float(paths[best, row, epochs[best]]) for name, row in rows[best].items()},
             "epoch": epochs[best] + 1,
-            "validation_mrr": float(mrr[best, epochs[best]]),
         }
 
     def replay(self, events: Events, queries: Queries) -> Floats:
-        rows, weights = self._weights()
-        scores = np.zeros(len(queries.candidates))
-        for columns, features in self._features(events, queries):
-            add_weighted(features, rows, weights, scores[columns])
-        return scores
+        memory, smoothing = self._fitted_memory(), self._smoothing(events, [self._fitted["backoff"]])
+        weights = np.array([self._fitted["weights"].get(name, 0) for name in feature_rows(self._depth, 0)])
+        return memory.scores(events, queries, smoothing, weights.astype(np.float64))
 
     def contributions(self, events: Events, queries: Queries) -> dict[str, Floats]:
-        rows, weights = self._weights()
-        shares = np.zeros((len(rows), len(queries.candidates)))
-        for columns, features in self._features(events, queries):
-            shares[:, columns] = weights[:, None] * features[rows]
-        return dict(zip(self._fitted["weights"], shares, strict=True))
+        memory, smoothing = self._fitted_memory(), self._smoothing(events, [self._fitted["backoff"]])
+        rows, weights = feature_rows(self._depth, 0), self._fitted["weights"]
+        shares = {name: np.empty(len(queries.candidates)) for name in weights}
+        for first, offsets, features in memory.features(events, queries, smoothing):
+            for name, share in shares.items():
+                share[queries.offsets[first] :][: offsets[-1]] = weights[name] * features[rows[name]]
+        return shares
+
+    def memory(self) -> dict[str, np.ndarray]:
+        return self._fitted_memory().arrays()
+
+    def remember(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self._fitted_memory().load(arrays)
 
     def parameters(self) -> dict[str, Any]:
         return {"depth": self._depth, "alpha": self._alpha, **self._fitted}
@@ -98,6 +112,9 @@ class Counts(Predictor):
         settings = [parameters[name] for name in ("depth", "alpha", "backoff", "features")]
         Counts.__init__(self, *settings)
         self._fitted = dict(parameters)
+        if unknown := set(parameters["weights"]) - set(feature_rows(self._depth, 0)):
+            raise StudyError(f"counts has no feature {min(unknown)!r} at depth {self._depth}")
+        self._memory = CountsMemory(self._depth, parameters["tau"], "cooccurrence" in parameters["features"])
 
     def _rows(self, nth_backoff: int, features: Sequence[str]) -> dict[str, int]:
         left_out = {
@@ -111,19 +128,10 @@ class Counts(Predictor):
         recency = float(self._fitted["recency_scale"])
         return Smoothing(self._alpha, len(events.pool), recency, BACKOFFS.index(backoffs[0]), len(backoffs))
 
-    def _weights(self) -> tuple[Ints, Floats]:
-        if "weights" not in self._fitted:
+    def _fitted_memory(self) -> CountsMemory:
+        if self._memory is None or "weights" not in self._fitted:
             raise StudyError("the predictor has no weights yet: fit or restore it first")
-        rows, weights = feature_rows(self._depth, 0), self._fitted["weights"]
-        return np.array([rows[name] for name in weights]), np.array(list(weights.values()), np.float64)
-
-    def _features(self, events: Events, queries: Queries) -> Iterator[tuple[slice, Floats]]:
-        if self._memory is None or not self._memory.serves(events, queries):
-            cooccurring = "cooccurrence" in self._fitted["features"]
-            self._memory = Memory(events.nodes, self._depth, self._fitted["tau"], cooccurring)
-        smoothing = self._smoothing(events, [self._fitted["backoff"]])
-        for first, offsets, features in self._memory.features(events, queries, smoothing):
-            yield slice(queries.offsets[first], queries.offsets[first] + offsets[-1]), features
+        return self._memory
 
 
 def time_scales(training: Training) -> tuple[float, float]:
@@ -144,32 +152,60 @@ def _feature_sets(features: Sequence[str] | str) -> list[tuple[str, ...]]:
     return [tuple(addition for addition in ADDITIONS if addition in features)]
 
 
-def _training_differences(memory: Memory, smoothing: Smoothing, training: Training) -> Singles:
-    """For the latest training events, the destination's features minus those of one uniform negative."""
+def _training_differences(memory: CountsMemory, smoothing: Smoothing, training: Training) -> Singles:
+    """For each sampled training event, the destination's features minus those of one uniform negative."""
     events, stop = training.events, training.validation_start
-    start = max(0, stop - MAX_SAMPLES)
-    negatives = np.random.default_rng([training.seed, 0]).choice(events.pool, stop - start)
+    start, count = max(0, stop - _SAMPLED_EVENTS), min(stop, MAX_SAMPLES)
+    # Counted back from the last, which leaves the memory where validation starts.
+    chosen = stop - 1 - np.arange(count)[::-1] * (stop - start) // count
+    negatives = np.random.default_rng([training.seed, 0]).choice(events.pool, count)
     queries = Queries(
-        events.src[start:stop],
-        events.elapsed[start:stop],
-        visible_history(events, training.schedule, start, stop, 0),
-        2 * np.arange(stop - start + 1),
-        np.column_stack([events.dst[start:stop], negatives]).ravel(),
+        events.src[chosen],
+        events.elapsed[chosen],
+        visible_history(events, training.schedule, start, stop, 0)[chosen - start],
+        2 * np.arange(count + 1),
+        np.column_stack([events.dst[chosen], negatives]).ravel(),
     )
     differences = np.empty((len(queries), memory.width(smoothing)), np.float32)
     for first, offsets, features in memory.features(events, queries, smoothing, training.progress):
         done = first + len(offsets) - 1
-        differences[first:done] = (features[:, ::2] - features[:, 1::2]).T
+        np.subtract(features[:, ::2], features[:, 1::2], out=differences[first:done].T, casting="same_kind")
         training.progress("describing training events", done, len(queries))
     return differences
 
 
-def _validation_mrr(memory: Memory, smoothing: Smoothing, training: Training, paths: Floats) -> Floats:
-    """Shape (models, epochs)."""
-    ranking, events, start = EpochRanking(paths), training.events, training.validation_start
-    for chunk in training.validation():
-        for first, offsets, features in memory.features(events, chunk.queries, smoothing):
-            positive = chunk.positive[first : first + len(offsets) - 1] - chunk.queries.offsets[first]
-            ranking.add(features, offsets, positive)
-        training.progress("choosing the epoch", chunk.start + len(chunk.queries) - start, len(events) - start)
-    return ranking.mrr()
+def _validation_gaps(
+    memory: CountsMemory, smoothing: Smoothing, training: Training
+) -> Iterator[tuple[Floats, Ints]]:
+    """For each block: its candidates' features less those of their query's true one, and its offsets."""
+    for queries, positive in validation_sample(training, MAX_VALIDATION_QUERIES, "choosing the epoch"):
+        for first, offsets, features in memory.features(training.events, queries, smoothing):
+            true = positive[first : first + len(offsets) - 1] - queries.offsets[first]
+            features -= np.repeat(features[:, true], np.diff(offsets), axis=1)
+            yield features, offsets
+
+
+def _rank_epochs(
+    weights: Iterator[Floats], blocks: Iterator[tuple[Floats, Ints]], training: Training
+) -> tuple[Floats, Floats]:
+    """The weights, shape (models, features, epochs), and their validation MRR, (models, epochs).
+
+    Where the validation features are few enough to keep, epochs stop once every model's patience has run
+    out. Otherwise all epochs come first, since validation does not steer Adam, and one pass ranks them.
+    """
+    kept, candidates = [], 0
+    while candidates <= _KEPT_CANDIDATES and (block := next(blocks, None)):
+        kept.append(block)
+        candidates += block[1][-1]
+    limit = epoch_limit(min(training.validation_start, MAX_SAMPLES))
+    path: list[Floats] = []
+    mrr, wanted = [], PATIENCE + _EXTRA_EPOCHS if candidates <= _KEPT_CANDIDATES else limit
+    while (done := len(path)) < min(wanted, limit):
+        for step in islice(weights, min(max(wanted, done + _EXTRA_EPOCHS), limit) - done):
+            path.append(step)
+            training.progress("fitting weights", len(path), limit)
+        latest = np.stack(path[done:], axis=2)
+        mrr.append(mean_reciprocal_ranks(chain(kept, blocks), latest))
+        wanted = max(map(best_epoch, np.hstack(mrr))) + PATIENCE + 1
+    training.progress("fitting weights", limit, limit)
+    return np.stack(path, axis=2), np.hstack(mrr)

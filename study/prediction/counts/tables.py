@@ -10,124 +10,94 @@ from typing import NamedTuple
 import numpy as np
 
 from study.arrays import Codes, Floats
-from study.compiled import lean
-from study.prediction.sparse import EMPTY, PairTable, expect, insert, new_table, reserve, size
+from study.compiled import lean_subroutine
+from study.prediction.sparse import EMPTY, PairTable, expect, expect_row, insert, new_table, reserve, size
 from study.prefetch import prefetch
 
-# Columns of `Tables.nodes`: c(z), last(z) and N(z), then the totals of the node's row in the three tables.
-RECEIVED, LAST_RECEIVED, PREDECESSORS, SENT, TRANSITIONS, COOCCURRENCES = range(6)
+# Columns of `Tables.nodes`: c(z), last(z) and N(z), then the totals of the node's row in the two tables.
+RECEIVED, LAST_RECEIVED, PREDECESSORS, SENT, TRANSITIONS = range(5)
 LEVEL, LAST = range(2)
+FADED = 60.0
+"""A count whose level is this far below now could change no score, and would only be slow."""
+LOOK_AHEAD = 3
+"""How many events it takes to fetch from memory."""
 
 
 class Tables(NamedTuple):
-    """All that the predictor remembers of a stream.
+    """The counts of a stream, apart from its co-occurrences.
 
     Attributes:
-        nodes: shape (nodes, 6).
+        nodes: shape (nodes, 5).
         totals: the sums over nodes of its first three columns; that of LAST_RECEIVED is unused.
-        history: each source's latest destinations, newest first, then EMPTY; shape (nodes, depth).
         pairs: c(u, z) and last(u, z).
-        cooccurring: whether `cooccurrences`, by far the largest table, is filled.
     """
 
     nodes: Floats
     totals: Floats
-    history: Codes
     pairs: PairTable
     transitions: PairTable
-    cooccurrences: PairTable
-    cooccurring: bool
     tau: float
 
 
-def new_tables(nodes: int, depth: int, tau: float, cooccurring: bool) -> Tables:
+def new_tables(nodes: int, tau: float) -> Tables:
     never = -np.inf
-    blank = np.array([never, never, 0.0, never, never, never])
-    history = np.full((nodes, depth), EMPTY, np.int32)
-    sparse = new_table(nodes, (never, never)), new_table(nodes, (never,)), new_table(nodes, (never,))
-    return Tables(np.tile(blank, (nodes, 1)), blank[:3], history, *sparse, cooccurring, float(tau))
+    blank = np.array([never, never, 0.0, never, never])
+    pairs, transitions = new_table(nodes, (never, never)), new_table(nodes, (never,))
+    return Tables(np.tile(blank, (nodes, 1)), blank[:3], pairs, transitions, float(tau))
 
 
-def reserve_tables(tables: Tables, src: Codes, dst: Codes) -> None:
-    """Make room for these events, which must be the next to be absorbed."""
-    contexts = histories_before(tables.history, src, dst)
-    reserve(tables.pairs, src)
-    reserve(tables.transitions, contexts[:, 0])
-    if tables.cooccurring:
-        reserve(tables.cooccurrences, contexts.ravel())
+def reserve_tables(tables: Tables, src: Codes, contexts: Codes) -> None:
+    """Make room for the events with these sources and contexts."""
+    reserve(tables.pairs, src, len(tables.nodes))
+    reserve(tables.transitions, contexts[:, 0], len(tables.nodes))
 
 
-def histories_before(history: Codes, src: Codes, dst: Codes) -> Codes:
-    """The source's history just before each event, shape (events, depth). `history` is left as it was."""
-    contexts = np.empty((len(src), history.shape[1]), np.int32)
-    _rehearse(history, src, dst, contexts)
-    return contexts
-
-
-@lean
-def _rehearse(history: Codes, src: Codes, dst: Codes, contexts: Codes) -> None:
-    for event in range(len(src)):
-        for k in range(history.shape[1]):
-            contexts[event, k] = history[src[event], k]
-        push(history, src[event], dst[event])
-    for event in range(len(src) - 1, -1, -1):
-        for k in range(history.shape[1]):
-            history[src[event], k] = contexts[event, k]
-
-
-@lean
-def push(history: np.ndarray, row: int, newest: float) -> None:
-    """Put `newest` at the front of the row and drop its oldest entry."""
-    for k in range(history.shape[1] - 1, 0, -1):
-        history[row, k] = history[row, k - 1]
-    history[row, 0] = newest
-
-
-@lean
+@lean_subroutine
 def fade(exponent: float) -> float:
-    """`exp`, cut to zero where it could change no score and would only be slow."""
-    return math.exp(exponent) if exponent > -60.0 else 0.0
+    """`exp`, cut to zero past FADED."""
+    return math.exp(exponent) if exponent > -FADED else 0.0
 
 
-@lean
+@lean_subroutine
 def raised(level: float, now: float) -> float:
     """The level after one more event at `now`, which is time over tau."""
     return now + math.log(1.0 + math.exp(level - now)) if level - now > -40.0 else now
 
 
-@lean
-def _count(table: PairTable, row: int, key: int, now: float) -> int:
-    slot = insert(table, row, key)
-    table.values[slot, LEVEL] = raised(table.values[slot, LEVEL], now)
-    return slot
+@lean_subroutine
+def absorb(tables: Tables, src: Codes, dst: Codes, contexts: Codes, event: int, time: float) -> None:
+    """Add the event at this position, for which room is reserved, and start fetching for later ones."""
+    nodes, totals, pairs, transitions, tau = tables
+    if event + 2 * LOOK_AHEAD < len(src):
+        # First where the rows lie, and then, once that has arrived, the slots in them.
+        far, near = event + 2 * LOOK_AHEAD, event + LOOK_AHEAD
+        expect_row(pairs, np.int64(src[far]))
+        expect_row(transitions, np.int64(contexts[far, 0]))
+        u, v, z = np.int64(src[near]), np.int64(contexts[near, 0]), np.int64(dst[near])
+        expect(pairs, u, z)
+        expect(transitions, v, z)
+        prefetch(nodes, u * nodes.shape[1] + SENT)
+        prefetch(nodes, v * nodes.shape[1] + TRANSITIONS)
+        prefetch(nodes, z * nodes.shape[1])
 
-
-@lean
-def absorb(tables: Tables, u: int, z: int, time: float) -> None:
-    """Add one event, for which room is reserved."""
-    nodes, now = tables.nodes, time / tables.tau
-    expect(tables.pairs, u, z, True)
-    for k, v in enumerate(tables.history[u]):
-        if v != EMPTY:
-            prefetch(nodes, v * nodes.shape[1] + COOCCURRENCES)
-            expect(tables.cooccurrences, v, z, True)
-            if k == 0:
-                expect(tables.transitions, v, z, True)
-    tables.totals[RECEIVED] = raised(tables.totals[RECEIVED], now)
+    u, v, z, now = np.int64(src[event]), np.int64(contexts[event, 0]), np.int64(dst[event]), time / tau
+    totals[RECEIVED] = raised(totals[RECEIVED], now)
     nodes[z, RECEIVED] = raised(nodes[z, RECEIVED], now)
     nodes[z, LAST_RECEIVED] = time
     nodes[u, SENT] = raised(nodes[u, SENT], now)
-    tables.pairs.values[_count(tables.pairs, u, z, now), LAST] = time
-    for k in range(tables.history.shape[1]):
-        v = tables.history[u, k]
-        if v != EMPTY and k == 0:
-            known = size(tables.transitions, v)
-            _count(tables.transitions, v, z, now)
-            nodes[v, TRANSITIONS] = raised(nodes[v, TRANSITIONS], now)
-            if size(tables.transitions, v) > known:
-                nodes[z, PREDECESSORS] += 1
-                tables.totals[PREDECESSORS] += 1
-        if v != EMPTY and tables.cooccurring:
-            _count(tables.cooccurrences, v, z, now)
-            nodes[v, COOCCURRENCES] = raised(nodes[v, COOCCURRENCES], now)
-    push(tables.history, u, z)
+    pairs.values[count_pair(pairs, u, z, now), LAST] = time
+    if v != EMPTY:
+        known = size(transitions, v)
+        count_pair(transitions, v, z, now)
+        nodes[v, TRANSITIONS] = raised(nodes[v, TRANSITIONS], now)
+        new = size(transitions, v) - known
+        nodes[z, PREDECESSORS] += new
+        totals[PREDECESSORS] += new
+
+
+@lean_subroutine
+def count_pair(table: PairTable, row: int, key: int, now: float) -> int:
+    """Raise the pair's level, and return its slot."""
+    slot = insert(table, row, key)
+    table.values[slot, LEVEL] = raised(table.values[slot, LEVEL], now)
+    return slot

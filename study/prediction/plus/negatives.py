@@ -11,11 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from study.arrays import Bools, Codes, Floats, Ints
-from study.compiled import lean
-from study.prediction.plus.paths import RECENT, Paths
-from study.prediction.plus.traces import NEIGHBOURS, Traces
+from study.compiled import lean_subroutine
+from study.prediction.plus.paths import NEIGHBOURS, RECENT, Paths
 from study.prediction.sparse import EMPTY
-from study.streams.events import Events
 
 # Draws per query: the source's partner of rank r with chance _PARTNER / r, about _PATH ends of short paths,
 # _RECENT destinations from each window of the stream's latest events, and _UNIFORM from the pool.
@@ -23,6 +21,7 @@ _PARTNER, _PATH, _RECENT, _UNIFORM = 8, 6, 6, 10
 _WINDOWS = (128, 8192)
 # Of these, one with probability p under the screening model stays with chance _KEPT * sqrt(p).
 _KEPT, _LEAST_CHANCE = 4.0, 0.02
+_QUERY, _RANDOM = range(2)
 MAX_LIST = 1 + NEIGHBOURS + _PATH + 1 + len(_WINDOWS) * _RECENT + _UNIFORM
 
 
@@ -36,6 +35,8 @@ class Proposer(NamedTuple):
         bounds: where each query's group lies in `simultaneous`, shape (queries, 2).
         missed: scratch; each node's chance of not being drawn as a partner.
         listed: scratch; the last query that listed each node.
+        drawn, chances: the latest query's list, and each entry's chance.
+        counters: the number of the next query, and the state of the random numbers.
     """
 
     dst: Codes
@@ -46,115 +47,134 @@ class Proposer(NamedTuple):
     bounds: Ints
     missed: Floats
     listed: Ints
+    drawn: Codes
+    chances: Floats
+    counters: Ints
 
 
-def new_proposer(events: Events, chosen: Ints, stop: int) -> Proposer:
-    """For queries on the `chosen` events, which are in order and before `stop`."""
-    start = int(np.searchsorted(events.time, events.time[chosen[0]]))
-    moment = np.searchsorted(events.time[:stop], events.time[start:stop])
-    group = moment * events.nodes + events.src[start:stop]
-    order = np.lexsort((events.dst[start:stop], group))
-    bounds = np.column_stack(
-        [np.searchsorted(group[order], group[chosen - start], side) for side in ("left", "right")]
-    )
+def new_proposer(
+    dst: Codes, pool: Codes, nodes: int, simultaneous: Codes, bounds: Ints, seed: int
+) -> Proposer:
     return Proposer(
-        events.dst[:stop].astype(np.int32),
-        events.pool.astype(np.int32),
-        np.isin(np.arange(events.nodes), events.pool),
-        np.zeros((events.nodes, len(_WINDOWS)), np.int32),
-        events.dst[start:stop][order].astype(np.int32),
+        dst.astype(np.int32),
+        pool.astype(np.int32),
+        np.isin(np.arange(nodes), pool),
+        np.zeros((nodes, len(_WINDOWS)), np.int32),
+        simultaneous.astype(np.int32),
         bounds,
-        np.ones(events.nodes),
-        np.full(events.nodes, EMPTY),
+        np.ones(nodes),
+        np.full(nodes, EMPTY),
+        np.empty(MAX_LIST + 1, np.int32),
+        np.empty(MAX_LIST),
+        np.array([0, np.random.default_rng([seed, 0]).integers(1 << 63)]),
     )
 
 
-@lean
-def slide(proposer: Proposer, event: int) -> None:
-    """Move the windows on to include this event."""
-    for window, length in enumerate(_WINDOWS):
-        proposer.windows[proposer.dst[event], window] += 1
-        if event >= length:
-            proposer.windows[proposer.dst[event - length], window] -= 1
+def idle_proposer() -> Proposer:
+    """One without events. Passing it in place of None lets scoring and training share one compiled kernel."""
+    nothing = np.empty(0, np.int32)
+    return new_proposer(nothing, nothing, 0, nothing, np.empty((0, 2), np.int64), 0)
 
 
-@lean
-def propose(
-    proposer: Proposer, traces: Traces, paths: Paths, query: int, u: int, candidates: Codes, chances: Floats
-) -> int:
-    """List negatives after the true `candidates[0]`, fill in all chances, and return the length."""
-    held, count = int(traces.length[0]), 1
-    proposer.listed[candidates[0]] = query
-    for rank, z in enumerate(traces.neighbours[u]):
-        if z != EMPTY:
-            proposer.missed[z] = max(0.0, 1 - _PARTNER / (rank + 1))
-            if np.random.random() >= proposer.missed[z]:
-                count = _offer(proposer, query, z, candidates, count)
-    reach = 1e-9
-    for z in paths.reached:
-        if z == EMPTY:
-            break
-        reach += paths.to[z, RECENT] / _PATH
+@lean_subroutine
+def _uniform(counters: Ints) -> float:
+    """The high bits of Knuth's 64-bit linear congruential generator, from 0 to below 1."""
+    counters[_RANDOM] = counters[_RANDOM] * 6364136223846793005 + 1442695040888963407
+    return (counters[_RANDOM] >> 32 & 0xFFFFFFFF) * 2.0**-32
+
+
+@lean_subroutine
+def slide(dst: Codes, windows: Codes, event: int) -> None:
+    """Move the proposer's windows on to include this event."""
+    for window in range(len(_WINDOWS)):
+        windows[dst[event], window] += 1
+        if event >= _WINDOWS[window]:
+            windows[dst[event - _WINDOWS[window]], window] -= 1
+
+
+@lean_subroutine
+def propose(proposer: Proposer, partners: Codes, paths: Paths, held: int, true: int) -> int:
+    """Fill `drawn` with the true destination and then negatives, and `chances`. Return their number.
+
+    Args:
+        partners, paths: those of the query's source.
+        held: how many events the query sees.
+    """
+    dst, pool, in_pool, windows, simultaneous, bounds, missed, listed, drawn, chances, counters = proposer
+    to, reached = paths
+    drawn[0], offered = true, 1
+    for rank in range(NEIGHBOURS):
+        if partners[rank] != EMPTY:
+            missed[partners[rank]] = 0.0 if rank < _PARTNER else 1 - _PARTNER / (rank + 1)
+            drawn[offered] = partners[rank]
+            offered += _uniform(counters) >= missed[partners[rank]]
+    reach, ends = 1e-9, 0
+    while reached[ends] != EMPTY:
+        reach += to[reached[ends], RECENT] / _PATH
+        ends += 1
     # Systematic sampling: one random number gives every node its chance of `RECENT / reach`.
-    position = np.random.random() * reach
-    for z in paths.reached:
-        if z == EMPTY:
-            break
-        position += min(paths.to[z, RECENT], reach)
+    position = _uniform(counters) * reach
+    for z in reached[:ends]:
+        position += to[z, RECENT] if to[z, RECENT] < reach else reach
         if position >= reach:
             position -= reach
-            count = _offer(proposer, query, z, candidates, count)
-    for length in _WINDOWS:
-        for _ in range(_RECENT if held else 0):
-            z = proposer.dst[held - 1 - int(np.random.random() * min(length, held))]
-            count = _offer(proposer, query, z, candidates, count)
+            drawn[offered] = z
+            offered += 1
+    for draw in range(len(_WINDOWS) * _RECENT if held else 0):
+        length = _WINDOWS[draw // _RECENT]
+        drawn[offered] = dst[held - 1 - int(_uniform(counters) * (length if length < held else held))]
+        offered += 1
     for _ in range(_UNIFORM):
-        z = proposer.pool[int(np.random.random() * len(proposer.pool))]
-        count = _offer(proposer, query, z, candidates, count)
+        drawn[offered] = pool[int(_uniform(counters) * len(pool))]
+        offered += 1
 
-    missed_by_pool = (1 - 1 / len(proposer.pool)) ** _UNIFORM
-    for j in range(count):
-        z = candidates[j]
-        missed = missed_by_pool * proposer.missed[z] * max(0.0, 1 - paths.to[z, RECENT] / reach)
-        for window, length in enumerate(_WINDOWS):
-            missed *= (1 - proposer.windows[z, window] / max(1, min(length, held))) ** _RECENT
-        chances[j] = 1 - missed
-    for z in traces.neighbours[u]:
+    query, count = counters[_QUERY], 0
+    also_true = simultaneous[bounds[query, 0] : bounds[query, 1]]
+    missed_by_pool = (1 - 1 / len(pool)) ** _UNIFORM
+    for j in range(offered):
+        z = drawn[j]
+        if j == 0 or (listed[z] != query and in_pool[z] and not _holds(also_true, z)):
+            by_path = to[z, RECENT] / reach
+            never = missed_by_pool * missed[z] * (1 - by_path if by_path < 1 else 0.0)
+            for window in range(len(_WINDOWS) if held else 0):
+                never *= (
+                    1 - windows[z, window] / (_WINDOWS[window] if _WINDOWS[window] < held else held)
+                ) ** _RECENT
+            listed[z], drawn[count], chances[count] = query, z, 1 - never
+            count += 1
+    for z in partners:
         if z != EMPTY:
-            proposer.missed[z] = 1.0
+            missed[z] = 1.0
+    counters[_QUERY] += 1
     return count
 
 
-@lean
-def _offer(proposer: Proposer, query: int, z: int, candidates: Codes, count: int) -> int:
-    """Append z unless it is listed, no possible destination, or a true one of this source at this time."""
-    if proposer.listed[z] == query or not proposer.in_pool[z]:
-        return count
-    proposer.listed[z] = query
-    low, high = proposer.bounds[query, 0], proposer.bounds[query, 1]
+@lean_subroutine
+def _holds(ordered: Codes, z: int) -> bool:
+    low, high = 0, len(ordered)
     while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if proposer.simultaneous[middle] <= z else (low, middle)
-    candidates[count] = z
-    return count + (proposer.simultaneous[low] != z)
+        middle = (low + high) >> 1
+        low, high = (middle, high) if ordered[middle] <= z else (low, middle)
+    return ordered[low] == z
 
 
-@lean
-def thin(scores: Floats, chances: Floats, kept: Ints) -> int:
+@lean_subroutine
+def thin(chances: Floats, counters: Ints, scores: Floats, kept: Ints) -> int:
     """Drop most of the negatives that the screening scores already rule out, and return how many stay.
 
     `kept` receives their positions, the true destination first, and `chances` is brought up to date.
+    A list without a negative teaches nothing, and is dropped whole.
     """
     highest, total, count = -np.inf, 0.0, 0
     for score in scores:
-        highest = max(highest, score)
+        highest = score if score > highest else highest
     for j in range(len(scores)):
         scores[j] = math.exp(scores[j] - highest) / chances[j]
         total += scores[j]
     for j in range(len(scores)):
-        chance = min(1.0, max(_LEAST_CHANCE, _KEPT * math.sqrt(scores[j] / total)))
+        chance = _KEPT * math.sqrt(scores[j] / total)
+        chance = 1.0 if chance > 1 else chance if chance > _LEAST_CHANCE else _LEAST_CHANCE
         chances[j] *= chance
-        if j == 0 or np.random.random() < chance:
-            kept[count] = j
-            count += 1
-    return count
+        kept[count] = j
+        count += j == 0 or _uniform(counters) < chance
+    return count if count > 1 else 0

@@ -1,32 +1,33 @@
 """`counts-plus`: a linear model screens every candidate, and a small network re-ranks the best."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from study.arrays import Bools, Floats
 from study.errors import StudyError
+from study.prediction.counts.choosing import validation_sample
 from study.prediction.counts.predictor import time_scales
 from study.prediction.plus.features import FEATURES, SCREENED, SCREENING
 from study.prediction.plus.listwise import Sample, log_softmax
-from study.prediction.plus.memory import Lists, PlusMemory
+from study.prediction.plus.memory import PlusMemory
 from study.prediction.plus.network import Network, fit_network, for_raw_features, predict, standardise
 from study.prediction.plus.sampling import sample_and_screen
+from study.prediction.plus.walk import Lists, Screening
 from study.prediction.protocol import Predictor, Training
 from study.prediction.ranking import midranks
 from study.progress import silent
 from study.streams.events import Events
-from study.streams.queries import Queries
-from study.threads import read_ahead
+from study.streams.queries import Chunk, Queries
+from study.threads import one_blas_thread, read_ahead
 
 GROUPS = (*dict.fromkeys(FEATURES.values()), "reranker")
 MAX_EVENTS = 40_000_000
 """Their tables take up to about 25 GB."""
 _NETWORKS = 2
+_VALIDATION_QUERIES = 2000
 # The re-ranker's share of the score, of which validation takes one.
 _BLENDS = (0.0, 0.4, 0.7, 1.0)
 
@@ -53,32 +54,39 @@ class CountsPlus(Predictor):
         gaps = np.diff(training.events.elapsed[: training.validation_start])
         tick = max(float(np.quantile(gaps[gaps > 0], 0.1)), 1e-12 * duration)
         self._fitted = {"time_scales": {"tau": tau, "duration": duration, "tick": tick}}
-        self._memory = PlusMemory(training.events.nodes, tau, duration, tick)
+        self._memory = PlusMemory(tau, duration, tick)
         self._threaded = training.threads > 1
         used = np.array([group not in self._without for group in FEATURES.values()])
-        with _one_blas_thread():
+        with one_blas_thread():
             sample, weights = sample_and_screen(self._memory, training, np.flatnonzero(used[:SCREENED]))
             reranking = "reranker" not in self._without and len(sample.weights) > 0
             self._networks = _fit_networks(sample, used, training) if reranking else []
         del sample
+        self._memory.bookmark()
         self._fitted["weights"] = dict(zip(SCREENING, weights.tolist(), strict=True))
-        mrr = self._validation_mrr(training)
-        best = int(np.argmax(mrr))
-        self._fitted |= {"blend": _BLENDS[best], "linear_mrr": mrr[0], "validation_mrr": mrr[best]}
-        if best == 0:
+        self._fitted["blend"] = _BLENDS[int(np.argmax(self._validation_sums(training)))]
+        if self._fitted["blend"] == 0:
             self._networks = []
 
     def replay(self, events: Events, queries: Queries) -> Floats:
-        return self._scores(events, queries, [self._chosen("blend")])[0]
+        return self._scores(events, queries, [self._fitted.get("blend", 0.0)])[0]
 
     def contributions(self, events: Events, queries: Queries) -> dict[str, Floats]:
         """The screening features' shares, and as "reranker" the change that the network makes."""
-        weights = np.array(list(self._chosen("weights").values()))
+        weights = np.array(list(self._fitted.get("weights", {}).values()))
         shares = np.zeros((SCREENED + 1, len(queries.candidates)))
-        for columns, features, scores, lists, opinion in self._blocks(events, queries):
-            shares[:-1, columns] = weights[:, None] * features
-            shares[-1, columns][lists.origin] = _change(scores, lists, opinion, self._fitted["blend"])
+        for columns, screening, lists, opinion in self._blocks(events, queries, explained=True):
+            shares[:-1, columns] = weights[:, None] * screening.features
+            shares[-1, columns][lists.origin] = _change(
+                screening.scores, lists, opinion, self._fitted["blend"]
+            )
         return dict(zip([*SCREENING, "reranker"], shares, strict=True))
+
+    def memory(self) -> dict[str, np.ndarray]:
+        return self._fitted_memory().arrays()
+
+    def remember(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self._fitted_memory().load(arrays)
 
     def parameters(self) -> dict[str, Any]:
         networks = [[part.tolist() for part in network] for network in self._networks]
@@ -91,42 +99,47 @@ class CountsPlus(Predictor):
         ]
         self._fitted = {name: value for name, value in parameters.items() if name != "networks"}
         self._fitted["weights"] = {name: float(parameters["weights"][name]) for name in SCREENING}
+        self._memory = PlusMemory(**parameters["time_scales"])
 
-    def _chosen(self, name: str) -> Any:
-        if name not in self._fitted:
+    def _fitted_memory(self) -> PlusMemory:
+        if self._memory is None or "weights" not in self._fitted:
             raise StudyError("the predictor has no weights yet: fit or restore it first")
-        return self._fitted[name]
+        return self._memory
 
-    def _validation_mrr(self, training: Training) -> list[float]:
-        """The MRR of each blend."""
-        events, start, ranks = training.events, training.validation_start, []
-        for chunk in training.validation():
-            ranks.append([midranks(chunk, scores) for scores in self._scores(events, chunk.queries, _BLENDS)])
-            done = chunk.start + len(chunk.queries)
-            training.progress("choosing the blend", done - start, len(events) - start)
-        return (1 / np.concatenate(ranks, axis=1)).mean(axis=1).tolist()
+    def _validation_sums(self, training: Training) -> Floats:
+        """Each blend's summed reciprocal ranks."""
+        sums = np.zeros(len(_BLENDS))
+        for queries, positive in validation_sample(training, _VALIDATION_QUERIES, "choosing the blend"):
+            chunk = Chunk(training.validation_start, queries, positive)
+            sums += [
+                (1 / midranks(chunk, row)).sum() for row in self._scores(training.events, queries, _BLENDS)
+            ]
+        return sums
 
     def _scores(self, events: Events, queries: Queries, blends: Sequence[float]) -> Floats:
         """Shape (blends, candidates)."""
         blended = np.empty((len(blends), len(queries.candidates)))
-        for columns, _, scores, lists, opinion in self._blocks(events, queries):
-            blended[:, columns] = scores
+        for columns, screening, lists, opinion in self._blocks(events, queries):
+            blended[:, columns] = screening.scores
             for row, blend in zip(blended[:, columns], blends, strict=True):
-                row[lists.origin] += _change(scores, lists, opinion, blend)
+                row[lists.origin] += _change(screening.scores, lists, opinion, blend)
         return blended
 
     def _blocks(
-        self, events: Events, queries: Queries
-    ) -> Iterator[tuple[slice, Floats, Floats, Lists, Floats]]:
+        self, events: Events, queries: Queries, explained: bool = False
+    ) -> Iterator[tuple[slice, Screening, Lists, Floats]]:
         """`PlusMemory.shortlists`, and the networks' score of each shortlisted candidate."""
-        if self._memory is None or not self._memory.serves(events, queries):
-            self._memory = PlusMemory(events.nodes, **self._fitted["time_scales"])
-        weights = np.array(list(self._fitted["weights"].values()))
-        blocks = self._memory.shortlists(events, queries, weights)
-        with _one_blas_thread():
-            for columns, features, scores, lists in read_ahead(blocks) if self._threaded else blocks:
-                opinion = predict(self._networks, lists.features) if self._networks else scores[lists.origin]
-                yield columns, features, scores, lists, opinion
+        memory, weights = self._fitted_memory(), np.array(list(self._fitted["weights"].values()))
+        blocks = memory.shortlists(events, queries, weights, explained)
+        with one_blas_thread():
+            for columns, screening, lists in read_ahead(blocks) if self._threaded else blocks:
+                screened = screening.scores[lists.origin]
+                yield (
+                    columns,
+                    screening,
+                    lists,
+                    predict(self._networks, lists.features) if self._networks else screened,
+                )
 
 
 def _change(scores: Floats, lists: Lists, opinion: Floats, blend: float) -> Floats:
@@ -151,11 +164,3 @@ def _fit_networks(sample: Sample, used: Bools, training: Training) -> list[Netwo
     with ThreadPoolExecutor(training.threads - 1) as pool:
         others = pool.map(fit, range(1, _NETWORKS))
         return [fit(0), *others]
-
-
-def _one_blas_thread() -> Any:
-    """The matrices are too small to gain from more, and their sums would depend on the number."""
-    return _controller().limit(limits=1, user_api="blas")
-
-
-_controller = cache(ThreadpoolController)

@@ -1,6 +1,6 @@
 """One pass over the training events that draws the training lists and fits the screening model."""
 
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -8,13 +8,13 @@ from study.arrays import Floats, Ints
 from study.prediction.plus.features import FEATURES, SCREENED
 from study.prediction.plus.listwise import Sample, fit_linear
 from study.prediction.plus.memory import PlusMemory
-from study.prediction.plus.negatives import new_proposer
+from study.prediction.plus.negatives import Proposer, new_proposer
 from study.prediction.protocol import Training
+from study.streams.events import Events
 from study.streams.queries import Queries
 from study.streams.schedules import visible_history
 
 MAX_QUERIES = 150_000
-_QUERIES_AT_ONCE = 1024
 
 
 def sample_and_screen(memory: PlusMemory, training: Training, columns: Ints) -> tuple[Sample, Floats]:
@@ -33,25 +33,34 @@ def sample_and_screen(memory: PlusMemory, training: Training, columns: Ints) -> 
     )
     importance = 1 / np.sqrt(repeats[group], dtype=np.float64)
 
-    proposer, rng = new_proposer(events, chosen, stop), np.random.default_rng([training.seed, 0])
+    proposer = _proposer(events, chosen, stop, training.seed)
     features, log_chances = np.empty((0, len(FEATURES)), np.float32), [np.empty(0)]
-    lengths, weights = np.zeros(count, np.int64), np.zeros(SCREENED)
-    for stage_start, stage_stop in pairwise([0, count // 32, count // 8, count]):
-        for first in range(stage_start, stage_stop, _QUERIES_AT_ONCE):
-            own = slice(first, min(first + _QUERIES_AT_ONCE, stage_stop))
-            src, dst, time = events.src[chosen[own]], events.dst[chosen[own]], events.elapsed[chosen[own]]
-            queries = Queries(src, time, visible[own], np.arange(len(src) + 1), dst)
-            for query, lists, chances in memory.samples(
-                events, queries, first, proposer, weights, rng, training.progress
-            ):
-                held = len(features)
-                # In place, because a second copy would double the fit's peak memory.
-                features.resize((held + len(chances), len(FEATURES)), refcheck=False)
-                features[held:] = lists.features
-                log_chances.append(chances)
-                lengths[query : query + len(lists.offsets) - 1] = np.diff(lists.offsets)
-            training.progress("describing training events", own.stop, count)
+    lengths, weights, done = np.zeros(count, np.int64), np.zeros(SCREENED), 0
+    for stage in starmap(slice, pairwise([0, count // 32, count // 8, count])):
+        src, dst, time = events.src[chosen[stage]], events.dst[chosen[stage]], events.elapsed[chosen[stage]]
+        queries = Queries(src, time, visible[stage], np.arange(len(src) + 1), dst)
+        for lists in memory.samples(events, queries, proposer, weights, training.progress):
+            held, first, done = len(features), done, done + len(lists.offsets) - 1
+            # In place, because a second copy would double the fit's peak memory.
+            features.resize((held + len(lists.features), len(FEATURES)), refcheck=False)
+            features[held:], lengths[first:done] = lists.features, np.diff(lists.offsets)
+            log_chances.append(lists.log_chances)
+            training.progress("describing training events", done, count)
         offsets = np.concatenate(([0], np.cumsum(lengths[lengths > 0])))
         sample = Sample(offsets, features, np.concatenate(log_chances), importance[lengths > 0])
         weights[columns] = fit_linear(sample, columns, weights[columns])
     return sample, weights
+
+
+def _proposer(events: Events, chosen: Ints, stop: int, seed: int) -> Proposer:
+    """For queries on the `chosen` events, which are in order and before `stop`."""
+    start = int(np.searchsorted(events.time, events.time[chosen[0]]))
+    moment = np.searchsorted(events.time[:stop], events.time[start:stop])
+    group = moment * events.nodes + events.src[start:stop]
+    order = np.lexsort((events.dst[start:stop], group))
+    bounds = np.column_stack(
+        [np.searchsorted(group[order], group[chosen - start], side) for side in ("left", "right")]
+    )
+    return new_proposer(
+        events.dst[:stop], events.pool, events.nodes, events.dst[start:stop][order], bounds, seed
+    )
