@@ -182,7 +182,7 @@ def test_stopping_the_epochs_early_chooses_what_running_them_all_does(monkeypatc
     early = [fitted(events) for events in streams]
     monkeypatch.setattr(counts, "_KEPT_CANDIDATES", 0)
     assert early == [fitted(events) for events in streams]
-    assert max(fit["epoch"] for fit in early) > 2 * fitting.PATIENCE
+    assert max(fit["epoch"] for fit in early) > counts._EXTRA_EPOCHS  # so one batch of epochs was not enough
 
 
 def test_ranks_under_every_epoch_match_a_literal_count():

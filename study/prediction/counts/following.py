@@ -55,7 +55,7 @@ class Memory(ABC):
         self.state, self.nodes, self.held, self._bookmark = state, nodes, int(held[0]), {}
 
     def bookmark(self) -> None:
-        """Keep a copy if the state is small, so that the next step back need not start from the first event."""
+        """Keep a copy if the state is small, so that the next step back need not start from nothing."""
         self._bookmark = self.arrays() if byte_count(self.state) <= _BOOKMARK_BYTES else {}
 
     @contextmanager

@@ -55,7 +55,7 @@ def walk_tables(
     weights: Floats,
     scores: Floats,
 ) -> None:
-    """Fill `features` (features, candidates). Given `weights`, it holds one query's and `scores` is filled."""
+    """Fill `features`, a column a candidate. Given `weights`, it holds one query's, and fill `scores`."""
     src, dst, times, contexts, query_src, query_time, query_contexts, visible, offsets, listed = block
     query = 0
     for event in range(len(src) + 1):

@@ -133,7 +133,7 @@ def _companions(pairs: PairTable, u: int, z: int, context: Codes, last: float) -
     """How many others of the source's latest destinations it had at the `last` time that it had z."""
     companions = 0
     for v in context:
-        slot = EMPTY if v == EMPTY or v == z else find(pairs, u, np.int64(v))
+        slot = find(pairs, u, np.int64(v)) if EMPTY < v != z else EMPTY
         if slot != EMPTY:
             companions += last == pairs.values[slot, LAST] or last == pairs.values[slot, BEFORE]
     return companions

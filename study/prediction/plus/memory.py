@@ -64,7 +64,7 @@ class PlusMemory(Memory):
     def samples(
         self, events: Events, queries: Queries, proposer: Proposer, weights: Floats, progress: Progress
     ) -> Iterator[Lists]:
-        """Each block's training lists, for the proposer's next queries, whose one candidate is the true one."""
+        """Each block's training lists, for the proposer's next queries. Each lists its true one alone."""
         screening = self._screening(events, weights, MAX_LIST, MAX_LIST)
         with self.walking(events, queries, _DRAWN_AT_ONCE, progress) as blocks:
             for _, block in blocks:

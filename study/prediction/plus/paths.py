@@ -41,7 +41,7 @@ def meet(partners: Codes, met: Floats, partner: int, time: float) -> None:
     for place in range(NEIGHBOURS):
         older, then = np.int64(partners[place]), met[place]
         partners[place], met[place] = newer, when
-        if older == partner or older == EMPTY:
+        if (older == partner) | (older == EMPTY):
             break
         newer, when = older, then
 
