@@ -1,9 +1,11 @@
 """What the scorer asks of a predictor."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from study.arrays import Floats
 from study.errors import StudyError
@@ -58,7 +60,7 @@ class Predictor(ABC):
         """Score every candidate, higher for likelier, taking in `events[:visible[j]]` before query j.
 
         `events` begins with the events that the memory holds. If the first query sees fewer than those,
-        or `events` has more nodes than before, the memory is rebuilt from the first event.
+        the memory goes back, at worst to the first event. `events` may have more nodes than before.
         """
 
     def parameters(self) -> dict[str, Any]:
@@ -67,6 +69,25 @@ class Predictor(ABC):
 
     def restore(self, parameters: dict[str, Any]) -> None:  # noqa: B027
         """Take over `parameters()` of a fitted predictor, in place of `fit`."""
+
+    def memory(self) -> dict[str, np.ndarray]:
+        """A copy of the memory as numeric arrays, which spares a later `replay` the events that it holds.
+
+        Empty if it holds none, or if the predictor keeps no such copy. The names and layout may change with
+        any release, so store the events as well.
+        """
+        return {}
+
+    def remember(self, arrays: Mapping[str, np.ndarray]) -> None:  # noqa: B027
+        """After `restore`, take over the `memory()` of a predictor with those parameters.
+
+        The arrays become the predictor's own, to change and resize, so keep no other use for them.
+        Nothing checks that they came from the events of later calls.
+
+        Raises:
+            StudyError: if an array is missing, has another type or shape, or would take a kernel out of
+                bounds. The memory then stays as it was.
+        """
 
     def contributions(self, events: Events, queries: Queries) -> dict[str, Floats]:
         """Each feature's share of the scores that `replay` gives; the shares add up to them."""
