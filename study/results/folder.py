@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from study.errors import StudyError
-from study.results.migration import current_manifest, current_rows
+from study.results.migration import current_manifest, current_rows, unplanned_rows
 from study.results.schema import FORMAT_VERSION, MANIFEST, Layout
 
 
@@ -25,7 +25,21 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             f"{folder} is stored in format {manifest['format']} and this release reads up to format "
             f"{FORMAT_VERSION}: upgrade temporal-tradeoff"
         )
-    return current_manifest(manifest)
+    current = current_manifest(manifest)
+    if "missing" not in current:
+        layout = Layout(**current["layout"])
+        tables = {name: read_table(folder, name, layout) for name in current["planned"]}
+        current["unplanned"] = {name: unplanned_rows(rows, name, current) for name, rows in tables.items()}
+        current["missing"] = missing_units(current, {name: len(rows) for name, rows in tables.items()})
+    return current
+
+
+def missing_units(manifest: dict[str, Any], rows: dict[str, int]) -> int:
+    """How many of the latest design's units are not among the given numbers of rows."""
+    return sum(
+        max(planned - max(rows[table] - manifest["unplanned"][table], 0), 0)
+        for table, planned in manifest["planned"].items()
+    )
 
 
 def read_layout(folder: Path) -> Layout:

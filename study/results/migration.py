@@ -6,11 +6,12 @@ columns that came later are null, but for those that say how it scored.
 """
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from study.results.schema import FORMAT_VERSION, Layout, typed
+from study.results.schema import FORMAT_VERSION, METHOD_KEY, Layout, typed
 
 _FORMAT_1 = Layout(
     "causal",
@@ -71,3 +72,24 @@ def current_rows(rows: pl.DataFrame, table: str, layout: Layout) -> pl.DataFrame
         (pl.col(name) if name in rows.columns else known.get(name, pl.lit(None))).cast(kind).alias(name)
         for name, kind in layout.schema(table).items()
     )
+
+
+def unplanned_rows(rows: pl.DataFrame, table: str, manifest: dict[str, Any]) -> int:
+    """How many rows only an earlier design asked for, which format 1 did not record."""
+    design = manifest["design"]
+    if not manifest["planned"][table]:
+        return len(rows)
+    asked = pl.col(METHOD_KEY.get(table, "predictor")).is_in(manifest["methods"][table])
+    if table == "evaluation":
+        streams = design["streams"]
+        labels = [source.get("name") or Path(source["path"]).name for source in streams["data"]]
+        scores = asked & (pl.col("analysis") == "scores") & pl.col("schedule").is_in(streams["schedules"])
+        tests = [scores | pl.col("analysis").is_in(streams["analyses"]), pl.col("data").is_in(labels)]
+        tests.append(pl.col("run") < streams["runs"])
+        if "negatives" in streams:
+            tests.append(pl.col("negatives") == streams["negatives"])
+    else:
+        tests = [asked, pl.col("model") < design["models"], pl.col("replicate") < design["replicates"]]
+        for key in design["grid"].keys() & set(rows.columns):
+            tests.append(pl.col(key).is_in(pl.Series(design["grid"][key], dtype=rows.schema[key]).implode()))
+    return len(rows) - len(rows.filter(tests))

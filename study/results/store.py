@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 import study
 from study.errors import StudyError
 from study.files import parquet_bytes, write_atomically
-from study.results.folder import read_layout, read_manifest, read_table
+from study.results.folder import missing_units, read_layout, read_manifest, read_table
 from study.results.parts import unpack
 from study.results.schema import FORMAT_VERSION, MANIFEST, Layout
 
@@ -99,6 +99,12 @@ class Store:
                     .sort(layout.keys(name))
                 )
                 write_atomically(self.folder / f"{name}.parquet", parquet_bytes(rows[order["index"]]))
+        if (self.folder / MANIFEST).exists():
+            manifest = read_manifest(self.folder)
+            rows_now = {name: len(read_table(self.folder, name)) for name in manifest["planned"]}
+            if parts and (missing := missing_units(manifest, rows_now)) != manifest["missing"]:
+                text = json.dumps(manifest | {"missing": missing}, indent=2)
+                write_atomically(self.folder / MANIFEST, text.encode())
         for leftover in (*parts, *self.folder.glob(".*.draft"), *self.folder.glob("parts/.*.draft")):
             leftover.unlink()
         if (self.folder / "parts").exists() and not any((self.folder / "parts").iterdir()):

@@ -105,6 +105,13 @@ class Launch:
             "design": design.resolved(),
             "methods": {table: [part.label for part in parts] for table, parts in methods.items()},
             "planned": plan.planned,
+            "missing": plan.units,
+            "unplanned": {
+                table: len(stored_keys(self.folder, table, widened(design.layout, self.folder)))
+                - planned
+                + sum(queue.units for queue in plan.queues if queue.table == table)
+                for table, planned in plan.planned.items()
+            },
             "pinned": pinned_settings(design),
             "data": self._fingerprints,
         }
