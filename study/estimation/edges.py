@@ -7,6 +7,7 @@ import numpy as np
 from study.arrays import Floats
 from study.errors import StudyError
 from study.estimation.algebra import SAFE_PIVOT, combine, gram, independent_columns, invert
+from study.estimation.changes import project_rows
 from study.estimation.likelihood import FIRTH, FLIPS, EdgeData, flip_terms, trigger_information
 from study.estimation.separation import RUNAWAY_GAIN, check_separation, is_interior
 from study.estimation.solver import Optimum, maximise
@@ -99,6 +100,8 @@ def fit_flips(rows: EdgeData, penalty: Floats | None = None) -> EdgeFit:
         if penalty is not None:
             return EdgeFit("unconverged")
         return EdgeFit("separated", separated=True) if has_full_rank(rows) else EdgeFit("singular")
-    *_, coupling, rate = flip_terms(rows, optimum.theta)
+    terms = np.empty((3, len(rows.events)))
+    _, rate = flip_terms(*rows, optimum.theta, terms)
+    coupling = project_rows(rows.states, rows.changes, terms[2])
     error = rate * np.sqrt((1 + coupling @ optimum.covariance @ coupling) / flips)
     return EdgeFit("ok", optimum.theta, optimum.covariance.diagonal(), False, rate, error)

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from study.arrays import Floats
+from study.arrays import Codes, Floats
 from study.compiled import vectorised
-from study.estimation.algebra import LOST_PIVOT, States, combine, gram, project, whiten
+from study.elementary import decay, log1p
+from study.estimation.algebra import LOST_PIVOT, States, combine, gram, whiten
+from study.estimation.changes import combine_changes
 
 BINOMIAL, FIRTH, FLIPS = range(3)
 
@@ -20,33 +22,14 @@ class EdgeData(NamedTuple):
         events: from triggers, how many came out on; from intervals, how often the edge flipped.
         exposure: from triggers, their number; from intervals, the time spent in the state.
         sign: from intervals, +1 where the edge is off and -1 where it is on; otherwise empty.
+        changes: where the rows are a record of flips in order, the one change in each. See `changes`.
     """
 
     states: States
     events: Floats
     exposure: Floats
     sign: Floats
-
-
-@vectorised
-def _decay(distance: float) -> float:
-    """exp(-distance) to rounding. A call into the C library would keep the loops below from using SIMD."""
-    power = min(distance, 700.0) * (-1 / math.log(2))
-    whole = np.rint(power)
-    rest, value = (power - whole) * math.log(2), 1.0
-    for order in range(12, 0, -1):
-        value = 1.0 + value * (rest * (1.0 / order))
-    return value * np.int64((np.int64(whole) + 1023) << 52).view(np.float64)
-
-
-@vectorised
-def _log1p(small: float) -> float:
-    """log(1 + small) for `small` in [0, 1], by the series of 2 artanh(small / (2 + small))."""
-    ratio = small / (2.0 + small)
-    value = 0.0
-    for order in range(31, 0, -2):
-        value = 2.0 / order + value * (ratio * ratio)
-    return ratio * value
+    changes: Codes | None = None
 
 
 @vectorised
@@ -55,25 +38,31 @@ def chances(logits: Floats) -> tuple[Floats, Floats, Floats]:
     on, off, log_on = np.empty(len(logits)), np.empty(len(logits)), np.empty(len(logits))
     # One short loop for each series lets the processor overlap more rows.
     for row in range(len(logits)):
-        off[row] = _decay(abs(logits[row]))
+        off[row] = decay(abs(logits[row]))
     for row in range(len(logits)):
-        log_on[row] = min(logits[row], 0.0) - _log1p(off[row])
+        log_on[row] = min(logits[row], 0.0) - log1p(off[row])
     for row in range(len(logits)):
-        likely = 1.0 / (1.0 + off[row])
-        unlikely = off[row] * likely
-        on[row] = likely if logits[row] >= 0 else unlikely
-        off[row] = unlikely if logits[row] >= 0 else likely
+        on[row], off[row] = _both_chances(logits[row], off[row])
     return on, off, log_on
 
 
-@vectorised
-def binomial_terms(rows: EdgeData, theta: Floats, firth: bool) -> tuple[float, Floats, Floats]:
+@vectorised(inline="always")
+def _both_chances(logit: float, odds: float) -> tuple[float, float]:
+    """p and 1 - p, given the odds of the less likely outcome."""
+    likely = 1.0 / (1.0 + odds)
+    unlikely = odds * likely
+    return likely if logit >= 0 else unlikely, unlikely if logit >= 0 else likely
+
+
+@vectorised(inline="always")
+def binomial_terms(
+    states: States, events: Floats, exposure: Floats, theta: Floats, firth: bool
+) -> tuple[float, Floats, Floats]:
     """Rahman's Eq. 16, with its slope and curvature in each row's log-odds.
 
     `firth` adds half the log-determinant of the information. That acts as half an extra success and
     half an extra failure for each unit of a row's leverage.
     """
-    states, events, exposure, _ = rows
     logits = combine(states, theta)
     on, off, log_on = chances(logits)
     residual, weight, value = np.empty(len(on)), np.empty(len(on)), 0.0
@@ -89,7 +78,7 @@ def binomial_terms(rows: EdgeData, theta: Floats, firth: bool) -> tuple[float, F
     if pivot == 0:
         return -np.inf, residual, weight
     leverage = np.zeros(len(on))
-    for column in range(len(theta)):
+    for column in range(len(states)):
         value -= math.log(root[column, column])
         whitened = combine(states[: column + 1], root[column])
         for row in range(len(on)):
@@ -101,50 +90,49 @@ def binomial_terms(rows: EdgeData, theta: Floats, firth: bool) -> tuple[float, F
 
 
 @vectorised
-def flip_terms(rows: EdgeData, theta: Floats) -> tuple[float, Floats, Floats, Floats, float]:
-    """The likelihood of flips at rate r = rate * expit(sign * logit), at the best rate for this theta.
+def flip_terms(
+    states: States,
+    events: Floats,
+    exposure: Floats,
+    sign: Floats,
+    changes: Codes | None,
+    theta: Floats,
+    terms: Floats,
+) -> tuple[float, float]:
+    """The likelihood of flips at rate r = rate * expit(sign * logit), and the best rate for this theta.
 
-    Returns its value, its slope and expected curvature in each row's log-odds, the `coupling` c of theta
-    with the log rate, and the rate. Not knowing the rate takes c c' off the information.
+    Fills `terms`, shape (3, rows), with the likelihood's slope and expected curvature in each row's log-odds,
+    and s. The coupling of theta with the log rate is c = X's: not knowing it takes c c' off the information.
+    The caller keeps that array because fresh memory for a long record costs more than the arithmetic.
     """
-    states, events, exposure, sign = rows
-    logits = combine(states, theta)
-    for row in range(len(logits)):
-        logits[row] *= sign[row]
-    flip, stay, log_flip = chances(logits)
+    flip, stay, shared = terms[0], terms[1], terms[2]
+    if changes is None:
+        logits = combine(states, theta)
+    else:
+        logits = shared
+        combine_changes(states, changes, theta, logits)
     flips = opportunity = value = 0.0
-    for row in range(len(flip)):
-        flips += events[row]
-        opportunity += exposure[row] * flip[row]
-        value += events[row] * log_flip[row]
+    for row in range(len(logits)):
+        chance, other = _both_chances(sign[row] * logits[row], decay(abs(logits[row])))
+        flip[row], stay[row] = chance, sign[row] * other
+        opportunity += exposure[row] * chance
+    # In a record of flips, most rows end with another edge's.
+    for row in range(len(logits)):
+        if events[row] != 0:
+            flips += events[row]
+            value += events[row] * math.log(flip[row])
     rate, scale = flips / opportunity, 1 / math.sqrt(flips)
-    residual, weight, shared = np.empty(len(flip)), np.empty(len(flip)), np.empty(len(flip))
-    for row in range(len(flip)):
-        expected, slope = rate * exposure[row] * flip[row], sign[row] * stay[row]
-        residual[row] = (events[row] - expected) * slope
-        weight[row] = expected * slope * slope
+    for row in range(len(logits)):
+        expected, slope = rate * exposure[row] * flip[row], stay[row]
+        flip[row], stay[row] = (events[row] - expected) * slope, expected * slope * slope
         shared[row] = expected * slope * scale
-    return value + flips * (math.log(rate) - 1), residual, weight, project(states, shared), rate
+    return value + flips * (math.log(rate) - 1), rate
 
 
-@vectorised
-def curvature(states: States, weight: Floats, coupling: Floats, penalty: Floats) -> Floats:
-    """X' diag(weight) X - coupling coupling' + diag(penalty)."""
-    matrix = gram(states, weight)
-    for a in range(len(matrix)):
-        matrix[a, a] += penalty[a]
-        for b in range(len(matrix)):
-            matrix[a, b] -= coupling[a] * coupling[b]
-    return matrix
-
-
-@vectorised
 def trigger_information(states: States, exposure: Floats, logits: Floats) -> Floats:
     """Rahman's J: the sum over triggers of p (1 - p) x x'."""
-    weight, off, _ = chances(logits)
-    for row in range(len(weight)):
-        weight[row] *= off[row] * exposure[row]
-    return gram(states, weight)
+    on, off, _ = chances(logits)
+    return gram(states, on * (off * exposure))
 
 
 @vectorised

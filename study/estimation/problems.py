@@ -26,15 +26,23 @@ _NO_SIGN = np.empty(0)
 
 
 class Design(NamedTuple):
-    """One edge's `EdgeData`, with the states of all edges still packed."""
+    """One edge's `EdgeData`, with the states of all edges still packed. Its rows may be a `log` of flips."""
 
     packed: Packed
     events: Floats
     exposure: Floats
     sign: Floats = _NO_SIGN
+    log: Log | None = None
 
     def rows(self, columns: Ints) -> EdgeData:
-        return EdgeData(unpack(self.packed, columns), self.events, self.exposure, self.sign)
+        changes = None
+        if self.log is not None:
+            places = np.full(32 * len(self.packed), len(columns), np.int32)
+            places[columns] = np.arange(len(columns))
+            changes = np.empty(len(self.log) + 1, np.int32)
+            changes[0] = 2 * len(columns)
+            np.column_stack([2 * places, 2 * places + 1]).take(self.log, out=changes[1:], mode="clip")
+        return EdgeData(unpack(self.packed, columns), self.events, self.exposure, self.sign, changes)
 
     def logits(self, theta: Floats) -> Floats:
         """Each row's log-odds under one coefficient per edge, in time that grows with the non-zero ones."""
@@ -110,7 +118,7 @@ class FlipLog(Problems):
         flipped = np.append(self.log >> 1, -1)
         packed, dwell = _states_between(self.log, _words(self.edges)), self.dwell.copy()
         for edge in edges:
-            yield Design(packed, (flipped == edge).astype(np.float64), dwell, signs(packed, edge))
+            yield Design(packed, (flipped == edge).astype(np.float64), dwell, signs(packed, edge), self.log)
 
 
 def reduce_triggers(edge: Codes, outcome: Bools, edges: int) -> Problems:

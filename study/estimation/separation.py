@@ -25,9 +25,12 @@ def is_interior(optimum: Optimum) -> bool:
 
 def check_separation(rows: EdgeData) -> tuple[bool, Optimum | None]:
     """Whether the outcomes are separated, and the estimate if it was found on the way."""
-    mixed_rows_span, one_column_separates = _inspect(rows.states, rows.events, rows.exposure)
-    if mixed_rows_span or one_column_separates:
-        return one_column_separates, None
+    # The two cheap proofs: states seen with both outcomes pin d to zero, or d is a single column.
+    mixed, count = _mixed_rows(rows.events, rows.exposure)
+    if count >= len(rows.states) and whiten(gram(rows.states, mixed), SAFE_PIVOT)[1] > 0:
+        return False, None
+    if _one_column_separates(rows.states, rows.events, rows.exposure):
+        return True, None
     if len(rows.states) > CHEAP_COLUMNS:
         # If a Newton step moves no row's log-odds by 1 or more, the residuals that it predicts are such a y.
         optimum = maximise(rows, least_gain=RUNAWAY_GAIN)
@@ -40,16 +43,18 @@ def check_separation(rows: EdgeData) -> tuple[bool, Optimum | None]:
 
 
 @compiled
-def _inspect(states: States, events: Floats, exposure: Floats) -> tuple[bool, bool]:
-    """The two cheap proofs: states seen with both outcomes pin d to zero, or d is a single column."""
+def _mixed_rows(events: Floats, exposure: Floats) -> tuple[Floats, int]:
     mixed = np.empty(len(events))
     count = 0
     for row in range(len(events)):
         both = (events[row] > 0) & (events[row] < exposure[row])
         mixed[row] = both
         count += both
-    if count >= len(states) and whiten(gram(states, mixed), SAFE_PIVOT)[1] > 0:
-        return True, False
+    return mixed, count
+
+
+@compiled
+def _one_column_separates(states: States, events: Floats, exposure: Floats) -> bool:
     for on in states:
         succeeded = failed = False
         for row in range(len(events)):
@@ -59,8 +64,8 @@ def _inspect(states: States, events: Floats, exposure: Floats) -> tuple[bool, bo
                 if succeeded and failed:
                     break
         if succeeded != failed:
-            return False, True
-    return False, False
+            return True
+    return False
 
 
 @compiled

@@ -71,7 +71,7 @@ def _fit(design: Design, parents: Ints, start: Floats) -> Optimum:
 
 def _additions(design: Design, parents: Ints, optimum: Optimum, candidates: Ints) -> _Additions:
     rows = design.rows(parents)
-    _, residual, weight = binomial_terms(rows, optimum.theta, False)
+    _, residual, weight = binomial_terms(*rows[:3], optimum.theta, False)
     sums = _column_sums(design.packed, candidates, np.vstack([residual, weight, weight * rows.states]))
     sums[candidates.searchsorted(parents)] = 0
     shared = sums[:, 2:]

@@ -2,8 +2,11 @@ import numpy as np
 import pytest
 from scipy.special import expit, log_expit
 
+from study.elementary import log
 from study.estimation.algebra import combine, gram, independent_columns, invert, project
+from study.estimation.changes import combine_changes, gram_changes, project_changes
 from study.estimation.likelihood import chances
+from study.estimation.problems import reduce_flips
 
 
 @pytest.mark.parametrize("columns", [1, 3, 4, 9, 34])
@@ -16,6 +19,28 @@ def test_products_and_inverses_match_numpy(columns):
     np.testing.assert_allclose(project(states, weights), states @ weights)
     np.testing.assert_allclose(gram(states, weights), matrix)
     np.testing.assert_allclose(invert(matrix)[0], np.linalg.inv(matrix), atol=1e-12)
+
+
+@pytest.mark.parametrize(("flips", "columns"), [(0, [3]), (255, [7, 1]), (256, []), (900, range(1, 40))])
+def test_products_that_follow_a_record_of_flips_match_numpy(flips, columns):
+    rng, state, outcome = np.random.default_rng(flips), np.zeros(40, bool), np.empty(flips, bool)
+    edge = rng.integers(39, size=flips, dtype=np.int32)
+    for flip, changed in enumerate(edge):
+        state[changed] = outcome[flip] = not state[changed]
+    (design,) = reduce_flips(edge, outcome, np.ones(flips + 1), 40, flips).designs(range(1))
+    states, *_, changes = design.rows(np.array(columns, np.int64))
+    weights, theta, logits = rng.random(flips + 1), rng.normal(size=len(columns)), np.empty(flips + 1)
+    combine_changes(states, changes, theta, logits)
+    np.testing.assert_allclose(logits, theta @ states, atol=1e-12)
+    np.testing.assert_allclose(project_changes(states, changes, weights), states @ weights, atol=1e-11)
+    np.testing.assert_allclose(
+        gram_changes(states, changes, weights), states * weights @ states.T, atol=1e-11
+    )
+
+
+def test_the_series_for_the_logarithm_matches_numpy():
+    values = np.append(np.geomspace(1e-300, 1e300, 999), [0.5, 1 - 1e-16, 1, 1 + 1e-15, 2])
+    np.testing.assert_allclose([log(value) for value in values], np.log(values), rtol=1e-15, atol=1e-15)
 
 
 def test_the_rank_of_small_designs_matches_numpy():
