@@ -7,7 +7,8 @@ A vector b holds the chance of each of the 2**edges states. While no edge turns 
 where `leaving` counts all moves, since a move to on would have been seen. The forecast for edge i is the sum
 of b(x) * on_i(x). When i turns on, b is multiplied by on_i, bit i is set, and b is normalised.
 
-The flow is solved by uniformisation, whose terms are all positive, so single precision is enough.
+The flow is solved by the exponential's series, in single precision. Adding a constant to the diagonal only
+scales b, so the one is added with which the series is shortest.
 """
 
 import numpy as np
@@ -30,8 +31,10 @@ _GROUP = 5
 """Edges whose moves are added in one pass over b."""
 _TOLERANCE = 1e-4
 """For the last term that is added. What is left out is about a fifth of that."""
-_LONGEST_STEP = 20.0
-"""In expected moves. The series' terms grow as its exponential."""
+_CENTRE = 0.8
+"""The constant on the diagonal, as a share of the mean rate of leaving a state."""
+_LONGEST_STEP = 4.0
+"""Times the diagonal's largest entry. Terms of both signs grow as its exponential, and cost digits."""
 # With these floors no product is subnormal, which would be slow, and no event is ruled out by rounding.
 _TOTAL, _LEAST_MASS, _LEAST_CHANCE = 1e15, 1e-10, 1e-12
 _RUN_IN, _FORGOTTEN = 50, 1e-5
@@ -40,7 +43,7 @@ _RUN_IN, _FORGOTTEN = 50, 1e-5
 class BestForecast(Reference):
     """Knows the model, and sees what a predictor sees: edges turning on, and never off.
 
-    `unit` is the length of the model's unit of time in the events' times.
+    Each query must be about the event after those that it sees. `unit` is the length of the model's unit of time in the events' times.
     """
 
     def __init__(self, model: Model, unit: float = 1.0) -> None:
@@ -53,9 +56,9 @@ class BestForecast(Reference):
         leaving = np.where(is_on, off, on).sum(axis=0)
         # Rows whose length is a power of two would all compete for the same lines of the processor's cache.
         padding = ((0, -model.edges % _GROUP), (0, 48))
-        self._on, self._stay = on.astype(np.float32), (leaving.max() - leaving).astype(np.float32)
+        self._on, self._stay = on.astype(np.float32), (_CENTRE * leaving.mean() - leaving).astype(np.float32)
         self._arriving = np.pad(np.where(is_on, 0, off), padding).astype(np.float32)
-        self._model, self._pace, self._fastest = model, pace / unit, float(leaving.max())
+        self._model, self._pace, self._largest = model, pace / unit, float(np.abs(self._stay).max())
         self._belief, self._seen = np.empty(0, np.float32), np.inf
 
     def replay(self, events: Events, queries: Queries) -> Floats:
@@ -63,13 +66,11 @@ class BestForecast(Reference):
         if first < self._seen:
             self._belief, self._seen = self._belief_after(events, first), first
         stop = int(queries.visible[-1]) + 1
-        source = np.repeat(queries.src, np.diff(queries.offsets))
         event = np.repeat(queries.visible - int(self._seen), np.diff(queries.offsets))
-        edge = self._model.edge_between[source, queries.candidates]
         forecasts = self._advance(self._belief, events, int(self._seen), stop)
         self._seen = stop
         with np.errstate(divide="ignore"):
-            return np.log(np.where(edge >= 0, forecasts[event, edge], 0))
+            return np.log(forecasts[event, queries.candidates])
 
     def _belief_after(self, events: Events, count: int) -> Singles:
         """The filter forgets its start. Go back until starting from all off and from all on agree."""
@@ -87,31 +88,44 @@ class BestForecast(Reference):
 
     def _advance(self, belief: Singles, events: Events, start: int, stop: int) -> Floats:
         waits = np.diff(events.time[start:stop], prepend=events.time[start - 1] if start else 0) * self._pace
-        edges = self._model.edge_between[events.src[start:stop], events.dst[start:stop]]
-        return _filter(belief, self._on, self._arriving, self._stay, self._fastest, waits, edges)
+        dst = events.dst[start:stop].astype(np.int64)
+        rivals = self._model.edge_between[events.src[start:stop]]
+        return _filter(belief, self._on, self._arriving, self._stay, self._largest, waits, rivals, dst)
 
 
 @vectorised
 def _filter(
-    given: Singles, on: Singles, arriving: Singles, stay: Singles, fastest: float, waits: Floats, edges: Ints
+    given: Singles,
+    on: Singles,
+    arriving: Singles,
+    stay: Singles,
+    largest: float,
+    waits: Floats,
+    rivals: Ints,
+    dst: Ints,
 ) -> Floats:
-    """Take the belief `given` past each wait and activation. Gives each edge's intensity just before each."""
+    """Take the belief `given` past each wait and activation.
+
+    `rivals[event, node]` is the edge from the event's source to that node, or -1 for the source itself. The
+    result has each one's intensity just before the event.
+    """
     states = len(given)
-    forecasts = np.empty((len(edges), len(on)))
+    forecasts = np.zeros(rivals.shape)
     # Numba's own arrays are aligned for SIMD.
     belief, on, arriving, stay = given.copy(), on.copy(), arriving.copy(), stay.copy()
     # Zeros beyond the end let a state read its neighbour above without a test.
     term, following = np.zeros(states + (1 << (len(arriving) - 1)), np.float32), np.empty(states, np.float32)
-    for event, edge in enumerate(edges):
-        steps = int(waits[event] * fastest / _LONGEST_STEP) + 1
+    for event, node in enumerate(dst):
+        steps = int(waits[event] * largest / _LONGEST_STEP) + 1
         for _ in range(steps):
             _wait(belief, arriving, stay, waits[event] / steps, term, following)
-        for other in range(len(on)):
-            intensity, row = np.float32(0), on[other]
-            for state in range(states):
+        for other, edge in enumerate(rivals[event]):
+            intensity, row = np.float32(0), on[edge]
+            for state in range(states if edge >= 0 else 0):
                 intensity += row[state] * belief[state]
             forecasts[event, other] = intensity
-        bit, scale, row = 1 << edge, np.float32(_TOTAL / forecasts[event, edge]), on[edge]
+        edge = rivals[event, node]
+        bit, scale, row = 1 << edge, np.float32(_TOTAL / forecasts[event, node]), on[edge]
         for state in range(states):
             term[state] = row[state] * belief[state] * scale
             belief[state] = _LEAST_MASS
@@ -133,20 +147,21 @@ def _wait(
     for state in range(states):
         term[state] = belief[state]
         following[state] = stay[state] * belief[state]
-    total, mass, order = _TOTAL, _TOTAL, 1
-    while mass > _TOLERANCE * total:
+    total, size, order = _TOTAL, _TOTAL, 1
+    while size > _TOLERANCE * total:
         for first in range(0, len(arriving), _GROUP):
             _add_arrivals(following, term, arriving, first)
-        factor, added = np.float32(wait / order), np.float32(0)
+        factor, added, moved = np.float32(wait / order), np.float32(0), np.float32(0)
         for state in range(states):
             value = following[state] * factor
             term[state], following[state] = value, stay[state] * value
             belief[state] += value
             added += value
-        total, mass, order = total + added, added, order + 1
+            moved += abs(value)
+        total, size, order = total + added, moved, order + 1
     scale = np.float32(_TOTAL / total)
     for state in range(states):
-        belief[state] = belief[state] * scale + np.float32(_LEAST_MASS)
+        belief[state] = abs(belief[state]) * scale + np.float32(_LEAST_MASS)
 
 
 @vectorised_subroutine(_nrt=False)
