@@ -121,7 +121,7 @@ class Role:
         return name, parse_settings(rest.rstrip()[:-1]) | more
 
     def _choices(self) -> str:
-        return f"use {', '.join(self.built_ins)} or module:name"
+        return f"use {', '.join(self.built_ins)} or module:name" if self.built_ins else "none applies here"
 
 
 def parse_settings(text: str) -> dict[str, Any]:

@@ -19,7 +19,7 @@ import psutil
 import study
 from study.compiled import cache_folder
 from study.errors import StudyError
-from study.resolver import Part, first_line
+from study.resolver import Part
 from study.sweep.environment import inside_job, on_loopback, private_home, temporarily, thread_limits
 from study.sweep.plan import Plan
 from study.sweep.watchdog import guarding
@@ -144,4 +144,6 @@ def _init(purpose: str, **options: Any) -> None:
     try:
         ray.init(**options, **_QUIET)
     except Exception as error:  # Ray raises plain exceptions for much that can go wrong here.
-        raise StudyError(f"cannot {purpose}: {first_line(error) or type(error).__name__}") from None
+        lines = str(error).strip().splitlines() or [type(error).__name__]
+        # A line that ends in a colon introduces another process's traceback.
+        raise StudyError(f"cannot {purpose}: {lines[-1] if lines[0].endswith(':') else lines[0]}") from None

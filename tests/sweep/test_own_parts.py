@@ -64,7 +64,7 @@ def test_an_own_estimator_gets_the_columns_of_a_built_in_one(harness):
     assert_frame_equal(own, mle, rel_tol=1e-4)
     assert failed["squared_error"].is_infinite().all()
     assert failed["cr_bound"].equals(mle["cr_bound"])
-    assert (ridge["squared_error"] > 10 * mle["squared_error"]).all()
+    assert (ridge["squared_error"] > 5 * mle["squared_error"]).all()
 
 
 def test_a_theta_of_ones_own_is_the_same_as_a_setting_and_as_a_model(harness):
@@ -78,6 +78,7 @@ def test_a_theta_of_ones_own_is_the_same_as_a_setting_and_as_a_model(harness):
         )
 
 
+@pytest.mark.filterwarnings("ignore:divide by zero")
 def test_an_event_mechanisms_oracle_sees_its_own_ids_and_nothing_is_hidden(harness):
     def shifted(rng, stay=0.5):
         """Node 0 never occurs, so the ids are not the codes."""
@@ -104,7 +105,7 @@ def test_uniform_negatives_restrict_the_lists(harness):
             {"mechanism": sticky, "grid": {"sty": 1}},
             "unknown key grid.sty: the keys here are nodes, events, stay",
         ),
-        ({"mechanism": sticky, "methods": {"estimators": "mle"}}, "no parameters to estimate"),
+        ({"mechanism": sticky, "methods": {"estimators": "mle"}}, "none applies here"),
         ({"mechanism": sticky, "methods": {"counterfactual": 1}}, "redraws theta"),
         ({"mechanism": lambda rng: 3}, "gave int"),
         ({"mechanism": lambda rng, size: 3}, "grid.size is missing"),

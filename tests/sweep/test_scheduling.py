@@ -199,7 +199,8 @@ class Popular:
         np.add.at(self.counts, dst, 1)
 
 before = dict(os.environ)
-methods = {"estimators": ["jobs.examples.least_squares:least_squares", flat], "predictors": [Popular, "edgebank"]}
+estimators = ["jobs.examples.least_squares:least_squares", flat]
+methods = {"estimators": estimators, "predictors": [Popular, "edgebank"]}
 design = {"models": 2, "mechanism": "jobs.examples.chain:chain", "grid": {"horizon": 500}, "methods": methods}
 outcome = study.run_study(design, out=sys.argv[1])
 assert outcome.run_id and outcome.failures.is_empty(), outcome

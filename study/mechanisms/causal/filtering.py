@@ -43,7 +43,8 @@ _RUN_IN, _FORGOTTEN = 50, 1e-5
 class BestForecast(Reference):
     """Knows the model, and sees what a predictor sees: edges turning on, and never off.
 
-    Each query must be about the event after those that it sees. `unit` is the length of the model's unit of time in the events' times.
+    Each query must be about the event after those that it sees. `unit` is the length of the model's unit of
+    time in the events' times.
     """
 
     def __init__(self, model: Model, unit: float = 1.0) -> None:
