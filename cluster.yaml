@@ -33,6 +33,8 @@ available_node_types:
     max_workers: 0
     node_config:
       InstanceType: m7i.xlarge
+      # The current Ubuntu 24.04 with Docker and NVIDIA's drivers. Ray's default image is Ubuntu 18.04.
+      ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
       BlockDeviceMappings:
         - DeviceName: /dev/sda1
           Ebs: { VolumeSize: 200, VolumeType: gp3 }
@@ -43,7 +45,18 @@ available_node_types:
     max_workers: 32
     node_config:
       InstanceType: c7a.4xlarge
+      ImageId: *image
       InstanceMarketOptions: { MarketType: spot }
+  gpu-worker:
+    # Started only for a design whose [resources] ask for a GPU.
+    resources: { CPU: 4, GPU: 1 }
+    min_workers: 0
+    max_workers: 4
+    docker:
+      worker_image: rayproject/ray:2.61.0-py311-gpu
+    node_config:
+      InstanceType: g6.xlarge
+      ImageId: *image
 
 file_mounts:
   ~/.ray/auth_token: ~/.ray/auth_token # From `ray get-auth-token --generate`.

@@ -1,6 +1,5 @@
-# For `ray job submit --runtime-env`: each node installs the uploaded project's dependencies, as pinned.
-pip:
-  - --constraint ${RAY_RUNTIME_ENV_CREATE_WORKING_DIR}/pins.txt
-  - ${RAY_RUNTIME_ENV_CREATE_WORKING_DIR}
+# For `ray job submit --runtime-env`, from the top of a clone: each node installs the pinned dependencies.
+# Ray reads the file as it submits, so a change of the pins gives running nodes a new environment.
+pip: pins.txt
 config:
   setup_timeout_seconds: 1800

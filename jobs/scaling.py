@@ -3,7 +3,6 @@
 python jobs/scaling.py --out results/scaling
 """
 
-import os
 import secrets
 import sys
 import tempfile
@@ -28,17 +27,17 @@ from study.results.local_mlflow import local_uri
 from study.sweep import environment, plan
 from study.sweep.launch import results_folder
 
+_TOKEN = secrets.token_hex(32)
 SHARES = {"tasks": "#0072B2", "actors": "#009E73", "transfer": "#E69F00", "idle": "#BBBBBB"}
 
 
 @contextmanager
 def local_nodes(count: int) -> Iterator[str]:
     """A head without CPUs and `count` nodes of one CPU each, all on this machine's loopback."""
-    environment.keep_ray_on_loopback()
-    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     from ray.cluster_utils import Cluster
 
-    with tempfile.TemporaryDirectory() as home:
+    token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": _TOKEN}
+    with tempfile.TemporaryDirectory() as home, environment.temporarily(token), environment.on_loopback():
         with environment.temporarily(environment.private_home(Path(home))):
             cluster = Cluster(
                 initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False}

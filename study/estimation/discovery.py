@@ -2,6 +2,7 @@
 
 import math
 from statistics import NormalDist
+from typing import Protocol
 
 import numpy as np
 
@@ -44,21 +45,28 @@ def auroc(positives: Floats, negatives: Floats) -> float | None:
     return int(beaten.sum()) / (2 * len(positives) * len(negatives))
 
 
-def discovery_scores(
-    strength: Floats, selected: Bools, support: Bools, noisy: Bools
-) -> dict[str, float | int | None]:
+class CausalGraph(Protocol):
+    """The truth, as a `study.Model` has it: the links, and the edges whose parents were removed."""
+
+    @property
+    def support(self) -> Bools: ...
+
+    @property
+    def noisy(self) -> Bools: ...
+
+
+def discovery_scores(strength: Floats, selected: Bools, model: CausalGraph) -> dict[str, float | int | None]:
     """Score an influence matrix against the true causal graph, over all pairs of different edges.
 
     Args:
         strength: `strength[parent, child]`. A larger magnitude is more evidence, and NaN is none.
         selected: the links claimed, in the same shape.
-        support, noisy: the true links, and the edges whose parents were removed.
 
     Returns `auroc`, `precision`, `recall`, `false_discovery` (the share of claims that are false, zero if
     there are none), `hamming_distance` (links to add, remove or reverse) and `noise_auroc` (how well an
     edge's strongest incoming link tells edges that have parents from noisy ones). None where undefined.
     """
-    truth = support.copy()
+    truth = model.support.copy()
     if np.shape(strength) != truth.shape or np.shape(selected) != truth.shape:
         raise StudyError(f"an influence matrix must have shape {truth.shape}, one row and column per edge")
     evidence = np.fmax(np.abs(strength), 0.0)
@@ -73,6 +81,6 @@ def discovery_scores(
         "precision": hits / claims if claims else None,
         "recall": hits / links if links else None,
         "false_discovery": (claims - hits) / max(claims, 1),
-        "noise_auroc": auroc(strongest[truth.any(axis=0)], strongest[noisy]),
+        "noise_auroc": auroc(strongest[truth.any(axis=0)], strongest[model.noisy]),
         "hamming_distance": int(np.count_nonzero(wrong | wrong.T)) // 2,
     }

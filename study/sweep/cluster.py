@@ -1,6 +1,6 @@
 """Reaching Ray: a private local instance, a cluster by its address, or the cluster that runs this job.
 
-Three of Ray's private names are used here and in `environment`. A test fails if one of them moves.
+Three of Ray's private names are used here and in `environment`, which is why its version is bounded.
 """
 
 import logging
@@ -25,6 +25,7 @@ from study.sweep.plan import Plan
 from study.sweep.watchdog import guarding
 
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+_CLIENT_ATTEMPTS = 3
 _DRIVER = {
     # Under `uv run`, Ray would upload the current folder and build a second environment for its workers.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
@@ -66,7 +67,7 @@ def connect(
             elif inside_job():
                 _init("connect to this job's cluster")
             else:
-                _init(f"join the Ray cluster at {address}", address=address, runtime_env=_uploads(parts))
+                _join(str(address), _uploads(parts))
         yield {} if private else {"env_vars": thread_limits(1)}
 
 
@@ -136,6 +137,19 @@ def _uploads(parts: Iterable[Part]) -> dict[str, Any]:
             if not any(map(path.is_relative_to, installed)):
                 paths.add(path)
     return {"py_modules": sorted(map(str, paths))}
+
+
+def _join(address: str, runtime_env: dict[str, Any]) -> None:
+    """Ray's client server now and then fails to start a client's session, and then starts the next."""
+    import ray
+
+    for attempts_left in reversed(range(_CLIENT_ATTEMPTS)):
+        try:
+            return _init(f"join the Ray cluster at {address}", address=address, runtime_env=runtime_env)
+        except StudyError as error:
+            if not (attempts_left and isinstance(error.__context__, ConnectionAbortedError)):
+                raise
+            ray.shutdown()
 
 
 def _init(purpose: str, **options: Any) -> None:

@@ -18,7 +18,7 @@ def test_selection_and_scores_match_scipy_and_scikit_learn(seed):
     assert (
         selected[PAIRS] == (stats.false_discovery_control(2 * stats.norm.sf(abs(z[PAIRS]))) <= 0.05)
     ).all()
-    scores, truth = discovery_scores(z, selected, model.support, model.noisy), model.support[PAIRS]
+    scores, truth = discovery_scores(z, selected, model), model.support[PAIRS]
     assert scores["auroc"] == pytest.approx(roc_auc_score(truth, abs(z[PAIRS])))
     assert scores["precision"] == pytest.approx(precision_score(truth, selected[PAIRS]))
     assert scores["recall"] == pytest.approx(recall_score(truth, selected[PAIRS]))
@@ -31,8 +31,8 @@ def test_selection_and_scores_match_scipy_and_scikit_learn(seed):
 def test_a_reversed_link_counts_once_and_undefined_scores_are_none():
     theta = np.array([[0, 1.0, 0], [0, 0, 1], [0, 0, 0]])
     model = Model(3, theta, np.ones(3), np.zeros(3, bool))
-    assert discovery_scores(theta.T, theta.T != 0, model.support, model.noisy)["hamming_distance"] == 2
-    nothing = discovery_scores(np.full((3, 3), np.nan), np.eye(3, dtype=bool), model.support, model.noisy)
+    assert discovery_scores(theta.T, theta.T != 0, model)["hamming_distance"] == 2
+    nothing = discovery_scores(np.full((3, 3), np.nan), np.eye(3, dtype=bool), model)
     assert (nothing["auroc"], nothing["precision"], nothing["noise_auroc"]) == (0.5, None, None)
     with pytest.raises(study.StudyError, match="shape"):
-        discovery_scores(theta[:2], theta[:2] != 0, model.support, model.noisy)
+        discovery_scores(theta[:2], theta[:2] != 0, model)

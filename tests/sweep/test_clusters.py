@@ -10,6 +10,8 @@ from pathlib import Path
 import psutil
 import yaml
 
+from study.sweep import environment
+
 ROOT = Path(__file__).parents[2]
 RAY = ("-m", "ray.scripts.scripts")
 
@@ -148,3 +150,30 @@ def test_the_cluster_file_is_valid_pinned_and_private(loopback):
     assert "ray-wheels" not in commands
     types = config["available_node_types"]
     assert types["head"]["resources"]["CPU"] == types["worker"]["min_workers"] == 0
+    assert all("ubuntu-24.04" in kind["node_config"]["ImageId"] for kind in types.values())
+
+
+def test_a_jobs_environment_changes_with_the_pins(tmp_path, monkeypatch):
+    from ray.runtime_env import RuntimeEnv
+
+    settings, pins = (
+        yaml.safe_load((ROOT / "jobs/runtime-env.yaml").read_text()),
+        (ROOT / "pins.txt").read_text(),
+    )
+    monkeypatch.chdir(tmp_path)
+    keys = []
+    for text in (pins, pins.replace("numpy==", "numpy>=")):
+        (tmp_path / "pins.txt").write_text(text)
+        keys.append(RuntimeEnv(**settings).pip_uri())
+    assert keys[0] != keys[1]
+
+
+def test_the_private_names_of_ray_that_we_use_have_not_moved():
+    from ray._private import ray_constants, services, state
+    from ray._raylet import AuthenticationTokenLoader
+
+    assert isinstance(ray_constants.ENABLE_RAY_CLUSTER, bool)
+    with environment.on_loopback():
+        assert services.get_node_ip_address() == "127.0.0.1"
+    assert callable(AuthenticationTokenLoader.instance().reset_cache)
+    assert callable(state.state.get_cluster_config)

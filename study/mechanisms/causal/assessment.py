@@ -53,5 +53,5 @@ def assess(model: Model, problems: Problems, fit: Fit, method: Method, held_out:
     if not method.known_support:
         with np.errstate(divide="ignore", invalid="ignore"):
             z = np.divide(fit.theta, fit.standard_error, out=np.zeros_like(fit.theta), where=usable)
-        row |= discovery_scores(fit.strength, select_links(z), model.support, model.noisy)
+        row |= discovery_scores(fit.strength, select_links(z), model)
     return row

@@ -104,7 +104,7 @@ def score_influence(
         influence = _read_links(influence, model.edges)
     if influence.dtype.kind not in "biuf" or not np.isfinite(influence).all():
         raise StudyError("the influence matrix must hold finite numbers only")
-    scores = discovery_scores(influence.astype(np.float64), influence != 0, model.support, model.noisy)
+    scores = discovery_scores(influence.astype(np.float64), influence != 0, model)
     return {**scores, "squared_error": float(((influence - model.theta) ** 2).sum())}
 
 
