@@ -10,7 +10,13 @@ DEFAULT_MECHANISM = "causal"
 DEFAULT_DESIGN = {"name": "paper", "methods": {"estimators": ["mle", "firth"]}}
 """The first paper's study."""
 
-MECHANISM = Role("mechanism", {"causal": "study.mechanisms.causal.mechanism:causal"})
+MECHANISM = Role(
+    "mechanism",
+    {
+        "causal": "study.mechanisms.causal.mechanism:causal",
+        "copying": "study.mechanisms.copying.mechanism:Copying",
+    },
+)
 
 
 def resolve_mechanism(source: PartSource) -> Part:

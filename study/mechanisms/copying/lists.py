@@ -1,0 +1,227 @@
+"""The lists of past nodes that the rules copy from, and the decayed count of each node in each list."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from study.arrays import Codes, Floats, Ints
+from study.compiled import subroutine
+
+inlined = subroutine(_nrt=False, forceinline=True)
+"""A call would copy every array's header in a `Past`, which takes longer than most of these functions."""
+
+
+def numbered(start: int, stop: int) -> Any:
+    """Constants as NumPy's integers. For each of Python's, Numba would compile the function that takes it."""
+    return np.arange(start, stop)
+
+
+SENT, RECEIVED, FOLLOWERS, PARTNERS, KNOWN, DESTINATIONS, SOURCES = numbered(0, 7)
+"""The kinds of list. A node has one of each of the first five, and the stream one of each of the last two.
+
+A node's `FOLLOWERS` are what any source chose next after it. `KNOWN` has each of its destinations once,
+and never the node itself.
+"""
+KINDS = 7
+LATEST, SENT_AT, RECEIVED_AT, PLACE, REPEATED = numbered(10, 15)
+"""A node's latest destination, its latest events, its place in `order`, and whether it just repeated a pair.
+
+The first three count from 1, so that 0 is none.
+"""
+_TURNED_ROUND = (int(RECEIVED), int(SOURCES), KINDS)
+_FIELDS = 16
+"""One cache line a node: where each list starts, its length, and the fields above."""
+_CACHE_LINE = 64
+_MIN_CAPACITY = 4
+_ARENA_END, _PAIRS, _SEEN = range(3)
+_SCATTER = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Past(NamedTuple):
+    """All that the rules may know of the events so far. A list is named by its offset in `fields`.
+
+    Attributes:
+        nodes, sources: the first `sources` nodes only send and the others only receive, unless it is 0.
+        listed, counted: a bit for each kind of list that is kept, and for each whose nodes are counted.
+        arena: the lists' entries, oldest first. A full list moves to a block of twice the size at the end.
+        order: each side's nodes, those that have been seen first, in order of arrival.
+        totals: the arena's end, the number of pairs, and the nodes seen on each side.
+        slots: a hash table of 1 + the row in `pairs`, or 0.
+        pairs: a list, a node in it, and the list's length when that node last joined it.
+        counts: for each pair, the node's count at that moment under each memory.
+        log_memories: for each kind of list, the logarithms of the memories that `counts` is kept under.
+    """
+
+    nodes: int
+    sources: int
+    listed: int
+    counted: int
+    fields: Codes
+    arena: Codes
+    order: Codes
+    totals: Ints
+    slots: Codes
+    pairs: Codes
+    counts: Floats
+    log_memories: Floats
+
+
+def empty_past(
+    nodes: int, sources: int, events: int, listed: set[int], counted: set[int], log_memories: Floats
+) -> Past:
+    """With room for `events` events. Most of that room is never touched, and so costs no memory."""
+    entries = {kind: 2 * events if kind == PARTNERS else events for kind in listed}
+    blocks = sum(4 * count + _MIN_CAPACITY * min(count, nodes) for count in entries.values())
+    pairs = sum(min(entries[kind], nodes if kind >= DESTINATIONS else nodes**2) for kind in counted)
+    unaligned = np.zeros((nodes + 2) * _FIELDS, np.int32)
+    fields = unaligned[-unaligned.ctypes.data % _CACHE_LINE // unaligned.itemsize :]
+    order = np.arange(nodes, dtype=np.int32)
+    fields[PLACE : nodes * _FIELDS : _FIELDS] = order
+    return Past(
+        nodes,
+        sources,
+        sum(1 << int(kind) for kind in listed),
+        sum(1 << int(kind) for kind in counted),
+        fields,
+        np.empty(blocks, np.int32),
+        order,
+        np.zeros(_SEEN + 2, np.int64),
+        np.zeros(2 * pairs + 1, np.int32),
+        np.empty((pairs, 3), np.int32),
+        np.empty((pairs, log_memories.shape[1])),
+        log_memories,
+    )
+
+
+@inlined
+def field(past: Past, node: int, name: int) -> int:
+    """Adding 0, here and below, widens to 64 bits, so that each function is compiled for one width."""
+    return past.fields[node * _FIELDS + name] + 0
+
+
+@inlined
+def list_of(past: Past, kind: int, node: int) -> int:
+    """The list of that kind for an event from `node`."""
+    if kind == FOLLOWERS:
+        # A source without a latest destination gets a list that stays empty.
+        latest = past.fields[node * _FIELDS + LATEST]
+        node = latest - 1 if latest else past.nodes
+    elif kind >= DESTINATIONS:
+        return past.nodes * _FIELDS + 2 * (kind - DESTINATIONS)
+    return node * _FIELDS + 2 * kind
+
+
+@inlined
+def length(past: Past, row: int) -> int:
+    return past.fields[row + 1] + 0
+
+
+@inlined
+def entry(past: Past, row: int, age: int) -> int:
+    """The newest entry has age 0."""
+    return past.arena[past.fields[row] + past.fields[row + 1] - 1 - age] + 0
+
+
+@inlined
+def side(past: Past, receiving: bool) -> tuple[int, int, int]:
+    """A role's first node, how many nodes it has, and how many of them have been seen."""
+    if past.sources and receiving:
+        return past.sources, past.nodes - past.sources, past.totals[_SEEN + 1]
+    return 0, past.sources if past.sources else past.nodes, past.totals[_SEEN]
+
+
+@inlined
+def decay(log_memory: float, age: int) -> float:
+    return math.exp(log_memory * age) if age and log_memory else 1.0
+
+
+@inlined
+def decayed_count(past: Past, row: int, node: int, column: int, log_memory: float) -> float:
+    """The sum of `memory ** age` over the node's entries in a counted list."""
+    pair = past.slots[_slot(past, row, node)] - 1
+    if pair < 0:
+        return 0.0
+    return past.counts[pair, column] * decay(log_memory, past.fields[row + 1] - past.pairs[pair, 2])
+
+
+@inlined
+def knows(past: Past, source: int, node: int) -> bool:
+    return past.slots[_slot(past, source * _FIELDS + 2 * KNOWN, node)] != 0
+
+
+@inlined
+def record(past: Past, event: int, src: int, dst: int) -> None:
+    repeated = src == dst or (past.listed >> KNOWN & 1 != 0 and knows(past, src, dst))
+    # The last turn is the destination's list of partners.
+    for turn in range(KINDS + 1):
+        kind = PARTNERS if turn == KINDS else turn
+        if past.listed >> kind & 1 == 0 or (kind == KNOWN and repeated):
+            continue
+        if (kind == FOLLOWERS and field(past, src, LATEST) == 0) or (kind == PARTNERS and src == dst):
+            continue
+        owner, node = (dst, src) if turn in _TURNED_ROUND else (src, dst)
+        row = list_of(past, kind, owner)
+        _append(past, row, node)
+        if past.counted >> kind & 1:
+            _count(past, kind, row, node)
+    for node in (src, dst):
+        if field(past, node, SENT_AT) == 0 and field(past, node, RECEIVED_AT) == 0:
+            _arrive(past, node)
+        past.fields[node * _FIELDS + (SENT_AT if node == src else RECEIVED_AT)] = event + 1
+    past.fields[src * _FIELDS + LATEST] = dst + 1
+    past.fields[src * _FIELDS + REPEATED] = repeated
+
+
+@inlined
+def _append(past: Past, row: int, node: int) -> None:
+    start, size = past.fields[row], past.fields[row + 1]
+    if size == 0 or (size >= _MIN_CAPACITY and size & (size - 1) == 0):
+        end = past.totals[_ARENA_END]
+        for offset in range(size):
+            past.arena[end + offset] = past.arena[start + offset]
+        past.totals[_ARENA_END] += 2 * size if size else _MIN_CAPACITY
+        past.fields[row] = end
+    past.arena[past.fields[row] + size] = node
+    past.fields[row + 1] = size + 1
+
+
+@inlined
+def _slot(past: Past, row: int, node: int) -> int:
+    """The slot that holds the pair or would take it, by Fibonacci hashing and linear probing."""
+    scattered = (np.uint64(row) * _SCATTER + np.uint64(node)) * _SCATTER >> np.uint64(32)
+    slot = np.int64(scattered) * len(past.slots) >> 32
+    while past.slots[slot]:
+        pair = past.slots[slot] - 1
+        if past.pairs[pair, 0] == row and past.pairs[pair, 1] == node:
+            break
+        slot = slot + 1 if slot + 1 < len(past.slots) else 0
+    return slot  # type: ignore[return-value]
+
+
+@inlined
+def _count(past: Past, kind: int, row: int, node: int) -> None:
+    slot, size = _slot(past, row, node), past.fields[row + 1]
+    pair = past.slots[slot] - 1
+    if pair < 0:
+        pair = past.totals[_PAIRS]
+        past.totals[_PAIRS] = past.slots[slot] = pair + 1
+        past.pairs[pair, 0], past.pairs[pair, 1] = row, node
+        for column in range(past.counts.shape[1]):
+            past.counts[pair, column] = 1
+    else:
+        for column in range(past.counts.shape[1]):
+            kept = decay(past.log_memories[kind, column], size - past.pairs[pair, 2])
+            past.counts[pair, column] = past.counts[pair, column] * kept + 1
+    past.pairs[pair, 2] = size
+
+
+@inlined
+def _arrive(past: Past, node: int) -> None:
+    receiving = 0 < past.sources <= node
+    first, _, seen = side(past, receiving)
+    place, displaced = field(past, node, PLACE), past.order[first + seen]
+    past.order[place], past.order[first + seen] = displaced, node
+    past.fields[displaced * _FIELDS + PLACE] = place
+    past.fields[node * _FIELDS + PLACE] = first + seen
+    past.totals[_SEEN + receiving] += 1

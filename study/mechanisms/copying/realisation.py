@@ -1,0 +1,40 @@
+"""One stream of a copying model in a study, be it plain or a twin."""
+
+from abc import abstractmethod
+from functools import cached_property
+from typing import Any
+
+from study.mechanisms.copying.model import CopyingModel
+from study.mechanisms.protocol import Cost, Realisation, StreamSize, candidates_for
+from study.scoring.optimum import RankingTask
+from study.streams.events import Events
+
+FAMILY = "copying"
+
+
+class CopyingRealisation(Realisation):
+    """The oracle reads past events only, so nothing is hidden and it is also the best forecast."""
+
+    @property
+    @abstractmethod
+    def model(self) -> CopyingModel: ...
+
+    @cached_property
+    def events(self) -> Events:
+        return self.model.simulate(self.seed("history"))
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        return {"nodes": self.model.setting.nodes}
+
+    def replayed(self) -> Events:
+        return self.events
+
+    def task(self, negatives: str) -> RankingTask:
+        sampler = candidates_for(self.events, negatives, self.seed("negatives"), self.model.has_self_loops)
+        oracle = self.model.oracle()
+        return RankingTask(sampler, oracle, oracle)
+
+
+def stream_size(nodes: int, events: int) -> StreamSize:
+    return StreamSize(nodes, events, Cost(5e-3 + 1e-5 * events, 150 * nodes + 300 * events))
