@@ -17,6 +17,7 @@ _HOMES = {
     "stationary": "mechanisms.causal.stationary",
     "estimate": "mechanisms.causal.estimators",
     "cramer_rao": "mechanisms.causal.bounds",
+    "copying_stream": "mechanisms.copying.mechanism",
     "fit_influence": "influence.fitting",
     "Events": "streams.events",
     "read_events": "streams.reading.events",
