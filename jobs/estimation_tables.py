@@ -35,9 +35,7 @@ def bounds():
 
 
 def discovery():
-    print(
-        "| Nodes | `sigma` | Models | AUROC | Recall | False discoveries | Intervals of chosen parents cover |"
-    )
+    print("| Nodes | `sigma` | Models | AUROC | Recall | False discoveries | Intervals cover |")
     print("|---|---|---|---|---|---|---|")
     for nodes, sigma, models in ((10, 2, 40), (30, 2, 20), (30, 5, 10), (50, 2, 4)):
         rows = []

@@ -16,14 +16,13 @@ import tomli_w
 from study.sweep.points import Cell
 
 from jobs.benchmarks.timing import Row, require_agreement
-from study.results.causal_keys import KEYS
+from study.mechanisms.protocol import Cell
 from study.results.folder import read_table
 from study.results.parts import unpack
-from study.results.store import stored_keys
 from study.sweep.design import load_design
-from study.sweep.environment import ONE_THREAD, temporarily
-from study.sweep.plan import Plan
-from study.sweep.work import compute_batch
+from study.sweep.environment import temporarily, thread_limits
+from study.sweep.launch import Launch
+from study.sweep.work import compute
 
 CORES = os.cpu_count() or 1
 METHODS = {"estimators": ["mle"], "predictors": []}
@@ -42,8 +41,11 @@ def _run_command(design: dict, folder: Path) -> tuple[float, pl.DataFrame]:
 def _script_row(folder: Path) -> Row:
     work, design = "A study of 10,044 paper-sized histories", load_design(TEN_THOUSAND)
     ours, table = _run_command(TEN_THOUSAND, folder)
-    cells = [Cell.from_keys(design.seed, row) for row in table.iter_rows(named=True)]
-    np.save(folder / "thetas.npy", [cell.draw_model().theta for cell in cells])
+    cells = (Cell.of_row(design.seed, design.layout, row) for row in table.iter_rows(named=True))
+    np.save(
+        folder / "thetas.npy",
+        [design.generation.mechanism.realise(cell).replayed().model.theta for cell in cells],
+    )
     script = [
         sys.executable,
         Path(__file__).with_name("joblib_study.py"),
@@ -67,13 +69,16 @@ def _overhead_row(minutes: int, folder: Path) -> Row:
     ours, table = _run_command(design, folder)
     work = f"Ray, store, report and MLflow around {len(table):,} histories"
     started = time.perf_counter()
-    plan, batches = Plan(load_design(design), [], lambda name: stored_keys(folder / "none", name)), []
-    while plan.units_left:
-        batches.append(plan.take(CORES))
-    with temporarily(ONE_THREAD), multiprocessing.get_context("spawn").Pool(CORES) as pool:
-        parts = pool.map(compute_batch, batches, chunksize=1)
+    launch, batches = Launch.checked(design, folder / "none", ray=False, address=None, cpus=None), []
+    (lane,), layout = launch.plan().lanes, launch.design.layout
+    while lane.units_left:
+        batches.append(lane.take(CORES).batch)
+    with temporarily(thread_limits(1)), multiprocessing.get_context("spawn").Pool(CORES) as pool:
+        parts = pool.map(compute, batches, chunksize=1)
     bare = time.perf_counter() - started
-    rows = pl.concat(unpack(io.BytesIO(part), "estimation") for part in parts).sort(KEYS["estimation"])
+    rows = pl.concat(unpack(io.BytesIO(part), "estimation", layout) for part in parts).sort(
+        layout.keys("estimation")
+    )
     require_agreement(rows.equals(table), work)
     return Row(work, "our kernels in a bare loop", ours, bare, 1 / 1.2)
 

@@ -145,7 +145,8 @@ def _join(address: str, runtime_env: dict[str, Any]) -> None:
 
     for attempts_left in reversed(range(_CLIENT_ATTEMPTS)):
         try:
-            return _init(f"join the Ray cluster at {address}", address=address, runtime_env=runtime_env)
+            _init(f"join the Ray cluster at {address}", address=address, runtime_env=runtime_env)
+            return
         except StudyError as error:
             if not (attempts_left and isinstance(error.__context__, ConnectionAbortedError)):
                 raise
