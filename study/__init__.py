@@ -24,6 +24,7 @@ _HOMES = {
     "read_intervals": "streams.reading.intervals",
     "load_benchmark": "streams.reading.benchmarks",
     "evaluate": "scoring.evaluation",
+    "compare": "scoring.comparison",
     "fit_predictor": "serving.fitted",
     "load_predictor": "serving.fitted",
     "check_predictor": "scoring.check",

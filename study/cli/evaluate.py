@@ -1,6 +1,7 @@
 """Commands that rank links on a stream."""
 
 import json
+import math
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -9,9 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from study.cli.progress import progress_bar
+from study.terminal import printable
 
 if TYPE_CHECKING:
-    from study.scoring.evaluation import Evaluation
+    from study.scoring.records import Comparison, Evaluation
 
 commands = typer.Typer()
 
@@ -19,12 +21,27 @@ Data = Annotated[str, typer.Argument(metavar="DATA", help="An edge list, or a be
 Schedule = Annotated[
     str, typer.Option(metavar="strict|event|batch:N", help="When a scored event joins the history.")
 ]
+ProtocolName = Annotated[
+    str | None,
+    typer.Option(
+        "--protocol",
+        metavar="tgb|dyglib",
+        help="That leaderboard's schedule, negatives and metrics. Other options override it.",
+    ),
+]
+ProtocolSchedule = Annotated[
+    str | None,
+    typer.Option(
+        metavar="strict|event|batch:N",
+        help="When a scored event joins the history. By default the protocol's, or strict.",
+    ),
+]
 Negatives = Annotated[
     str | None,
     typer.Option(
         metavar="RULE",
-        help="all, uniform:N, historical:N or official. By default a benchmark's official lists, and "
-        "historical:1000 for a file.",
+        help="all, uniform:N, historical:N, unfiltered or official. By default a benchmark's official "
+        "lists, and historical:1000 for a file.",
     ),
 ]
 Columns = Annotated[
@@ -54,10 +71,12 @@ def evaluate(
             "--predictor",
             metavar="NAME",
             help="counts (the default), counts-plus, edgebank, edgebank-window, poptrack, base3, heuristic, "
-            "or module:Class. Repeat it to compare several on the same candidates.",
+            "or module:Class, with any settings as in 'counts(depth=3)'. Repeat it to compare several on "
+            "the same candidates.",
         ),
     ] = None,
-    schedule: Schedule = "strict",
+    protocol: ProtocolName = None,
+    schedule: ProtocolSchedule = None,
     negatives: Negatives = None,
     columns: Columns = None,
     bipartite: Bipartite = None,
@@ -68,55 +87,103 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Fit link predictors on a stream and rank its last 15% of events."""
-    from study.prediction.registry import make_predictor
+    from study.prediction.plugins import columns_for
+    from study.prediction.registry import PREDICTOR, make_predictor
     from study.scoring import evaluation
-    from study.streams.negatives import check_negatives
+    from study.scoring.comparison import compare
+    from study.scoring.protocols import choose_protocol
     from study.streams.reading.benchmarks import load_stream
-    from study.streams.schedules import check_schedule
 
-    names, results = predictors or ["counts"], []
+    results = []
     # What a user's model prints must not end up in the JSON.
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
         # A mistake in the last option should not cost the reading and the fits before it.
-        check_schedule(schedule)
-        check_negatives(negatives or "all")
-        for name in names:
-            make_predictor(name)
+        choose_protocol(protocol, schedule, negatives)
+        parts = [PREDICTOR.resolve(name) for name in predictors or ["counts"]]
+        extra = columns_for([make_predictor(part) for part in parts])
         events = load_stream(
-            data, columns=columns, bipartite=bipartite, root=data_root, skip_bad_rows=skip_bad_rows
+            data,
+            columns=columns,
+            bipartite=bipartite,
+            root=data_root,
+            extra=extra,
+            skip_bad_rows=skip_bad_rows,
         )
-        print(f"Read {events.reading}", flush=True)
-        for name in names:
+        print(f"Read {printable(events.reading)}", flush=True)
+        labels = [printable(part.label) for part in parts]
+        width = max(map(len, ["predictor", *labels]))
+        for part, label in zip(parts, labels, strict=True):
             with progress_bar() as report:
                 result = evaluation.evaluate(
                     events,
-                    name,
+                    part,
+                    protocol=protocol,
                     schedule=schedule,
                     negatives=negatives,
                     runs=runs,
                     seed=seed,
-                    progress=lambda stage, done, total, name=name: report(f"{name}: {stage}", done, total),  # type: ignore[misc]
+                    progress=lambda stage, done, total, label=label: report(f"{label}: {stage}", done, total),  # type: ignore[misc]
                 )
             results.append(result)
             if not as_json:
-                _print_row(result, max(map(len, ["predictor", *names])), first=len(results) == 1)
+                _print_row(result, width, first=len(results) == 1)
+    rows = [result.to_dict() for result in results]
+    if len(results) > 1:
+        comparisons = compare(results)
+        rows = [row | comparison.to_dict() for row, comparison in zip(rows, comparisons, strict=True)]
+        if not as_json:
+            _print_comparisons(comparisons, width)
     if as_json:
-        print(json.dumps([result.to_dict() for result in results], indent=2))
+        print(json.dumps(rows, indent=2))
 
 
 def _print_row(result: "Evaluation", width: int, first: bool) -> None:
     """One predictor's scores as soon as they are known, so that a later failure loses none."""
-    runs = len(result.runs)
-    cells = {
-        "test MRR": f"{100 * result.mrr:.2f} ± {100 * result.mrr_se:.2f}",
-        "Hits@10": f"{100 * result.hits10:.2f} ± {100 * result.hits10_se:.2f}",
-        "validation MRR": f"{100 * result.validation_mrr:.2f}",
-    }
-    if result.mrr_deviation is not None:
-        cells["MRR SD (runs)"] = f"{100 * result.mrr_deviation:.2f}"
+    if result.ap is None:
+        cells = {
+            "test MRR": _percent(result.mrr, result.mrr_se),
+            "Hits@10": _percent(result.hits10, result.hits10_se),
+            "validation MRR": _percent(result.validation_mrr),
+            "MRR SD (runs)": _percent(result.mrr_deviation),
+        }
+    else:
+        cells = {
+            "test AP": _percent(result.ap, result.ap_se),
+            "AUC": _percent(result.auc, result.auc_se),
+            "validation AP": _percent(result.validation_ap),
+            "AP SD (runs)": _percent(result.ap_deviation),
+        }
+    cells = {title: cell for title, cell in cells.items() if cell}
     cells["seconds"] = f"{sum(run.fit_seconds + run.test_seconds for run in result.runs):.1f}"
     if first:
-        print(f"{result.queries:,} test queries, schedule {result.schedule}, negatives {result.negatives}")
-        print(f"Percent ± standard error over queries{f', mean of {runs} runs' if runs > 1 else ''}\n")
+        _print_conditions(result)
         print("predictor".ljust(width), *(title.rjust(15) for title in cells))
-    print(result.predictor.ljust(width), *(cell.rjust(15) for cell in cells.values()), flush=True)
+    print(printable(result.predictor).ljust(width), *(cell.rjust(15) for cell in cells.values()), flush=True)
+
+
+def _print_conditions(result: "Evaluation") -> None:
+    protocol = f"protocol {result.protocol}, " if result.protocol else ""
+    print(
+        f"{result.queries:,} test queries, {protocol}schedule {result.schedule}, "
+        f"negatives {result.negatives}, pool {result.pool}, ties {result.ties}"
+    )
+    blocks = len(result.runs[0].block_ap or result.runs[0].block_mrr)
+    errors = f" ± standard error over {blocks} blocks of time" if blocks > 1 else ""
+    runs = f", mean of {len(result.runs)} runs" if len(result.runs) > 1 else ""
+    print(f"Percent{errors}{runs}" + ("\n" if errors else "; one block of time gives no standard error\n"))
+
+
+def _print_comparisons(comparisons: list["Comparison"], width: int) -> None:
+    best = next(own for own in comparisons if own.is_best)
+    print(f"\nPaired difference in test {best.metric.upper()} from the highest, {printable(best.predictor)}")
+    for own in comparisons:
+        if not own.is_best:
+            difference = _percent(own.difference, own.difference_se).rjust(15)
+            verdict = "a tie: the data cannot tell them apart" if own.tie else "behind"
+            print(printable(own.predictor).ljust(width), difference, f" {verdict}")
+
+
+def _percent(value: float | None, error: float | None = None) -> str:
+    if value is None:
+        return ""
+    return f"{100 * value:.2f}" + ("" if error is None or math.isnan(error) else f" ± {100 * error:.2f}")

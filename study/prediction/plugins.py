@@ -1,9 +1,9 @@
 """Users' own predictors: a class with `fit`, `score` and `update`."""
 
 import copy
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,10 +11,26 @@ from numpy.typing import ArrayLike
 
 from study.arrays import Floats, Ints
 from study.errors import StudyError
+from study.prediction.driver import Driver, View
 from study.prediction.protocol import Predictor, Training
+from study.prediction.ranking import midranks
 from study.resolver import Part, describe, first_line
 from study.streams.events import Events
-from study.streams.queries import Queries
+from study.streams.queries import Chunk, Queries
+from study.streams.reading.names import plain
+
+
+class _Validation:
+    """The way from a `Train` to the validation queries. A model that keeps its `Train` can still be saved."""
+
+    def __init__(self) -> None:
+        self.measure: Callable[[int | None], float] | None = None
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "_Validation":
+        return self
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Validation, ()
 
 
 @dataclass(frozen=True)
@@ -27,6 +43,7 @@ class Train:
         pool: the sorted codes that may be a destination.
         ids: the data's own id for each code, for joining node features.
         seed: the run's seed, for all of the model's randomness.
+        extra: the columns that the model's `extra_columns` asks for, by name, with a row per event.
     """
 
     src: Ints
@@ -36,10 +53,34 @@ class Train:
     pool: Ints
     ids: np.ndarray
     seed: int
+    extra: dict[str, np.ndarray] = field(default_factory=dict)
+    _validation: _Validation = field(default_factory=_Validation, repr=False)
+
+    def validate(self, limit: int | None = None) -> float:
+        """The MRR of the model in training on the validation queries, or on the first `limit` of them.
+
+        Call it in `fit`, when the model's memory holds all the training events. A `copy.deepcopy` of the
+        model goes through the validation events, so its own memory stays as it was. The candidates are
+        the same at every call.
+        """
+        if self._validation.measure is None:
+            raise StudyError("train.validate works only inside fit, and not from score or update")
+        if limit is not None and not (isinstance(limit, int | np.integer) and limit >= 1):
+            raise StudyError(f"train.validate takes a number of queries, 1 or more, not {limit!r}")
+        measure, self._validation.measure = self._validation.measure, None
+        try:
+            return measure(limit)
+        finally:
+            self._validation.measure = measure
 
 
 class UserPredictor(Protocol):
-    """What a user's class provides. It need not inherit from this."""
+    """What a user's class provides. It need not inherit from this.
+
+    It may set `extra_columns` to the names of other columns of the data, or to True for all. They then come
+    in `train.extra`, and as a fourth argument to `update`. It may set `softmax` to True if its scores are
+    log-probabilities up to a constant for each query.
+    """
 
     def fit(self, train: Train) -> None:
         """Learn from the training events, and remember them: `update` continues where they end."""
@@ -52,54 +93,78 @@ class UserPredictor(Protocol):
 
 
 class Adapter(Predictor):
-    """Drives a user's model through a stream.
-
-    Each call scores one query, as TGB's loop does. A call for several would show the later ones' sources,
-    and a reply's source is the answer to the query before it. Nodes are renumbered and lists shuffled, since
-    a stream's codes go by first appearance and so tell which unseen node comes next.
-    """
+    """A user's model as a `Predictor`. Nodes are renumbered at random; `Driver` says why."""
 
     def __init__(self, name: str, new_model: Callable[[], UserPredictor], settings: dict[str, Any]) -> None:
         self._name, self._new_model, self._settings = name, new_model, settings
+        self._unfitted: UserPredictor | None = None
+
+    @cached_property
+    def extra_columns(self) -> bool | list[str]:
+        """The other columns that the model asks for. Its constructor may be what sets them."""
+        self._unfitted = self._new_model()
+        asked = getattr(self._unfitted, "extra_columns", None) or False
+        names = [asked] if isinstance(asked, str) else asked
+        if isinstance(names, list | tuple) and all(isinstance(name, str) for name in names):
+            return list(names)
+        if not isinstance(asked, bool):
+            raise StudyError(f"{self._name}.extra_columns must be a list of column names, or True for all")
+        return asked
+
+    @property
+    def softmax(self) -> bool:
+        return getattr(self._driver.model, "softmax", False) is True
 
     def fit(self, training: Training) -> None:
         times = training.events.time
         # A benchmark's own split may cut through a tie, which the strict schedule must not see.
         self._trained = int(np.searchsorted(times, times[training.validation_start]))
-        self._seed = training.seed
+        self._training = training
         self._start(training.events)
 
     def _start(self, events: Events) -> None:
-        self._model, self._nodes, self._seen = self._new_model(), events.nodes, self._trained
+        columns, seed = self._find_columns(events), self._training.seed
+        model = self._new_model() if self._unfitted is None else self._unfitted
+        self._unfitted, self._nodes = None, events.nodes
         # A child stream, so that the model's own use of the seed does not repeat these draws.
-        (self._rng,) = np.random.default_rng(self._seed).spawn(1)
-        self._codes = self._renumbered(events)
+        (self._rng,) = np.random.default_rng(seed).spawn(1)
+        view = View(self._renumbered(events), partial(self._times, events), columns)
+        self._driver = Driver(self._name, model, view, self._trained, self._rng)
         known = events.ids.to_numpy()
-        pool, ids = np.sort(self._codes[events.pool]), np.arange(self._codes.max() + 1).astype(known.dtype)
-        ids[self._codes] = known
-        self._model.fit(Train(*self._copies(events, 0, self._trained), len(ids), pool, ids, self._seed))
+        pool, ids = np.sort(view.codes[events.pool]), np.arange(view.codes.max() + 1).astype(known.dtype)
+        ids[view.codes] = known
+        extra, validation = view.extra(events, 0, self._trained), _Validation()
+        validation.measure = self.validation_mrr
+        try:
+            model.fit(Train(*view.of(events, 0, self._trained), len(ids), pool, ids, seed, extra, validation))
+        finally:
+            validation.measure = None
+
+    def validation_mrr(self, limit: int | None = None) -> float:
+        """Of a copy of the model, which must not yet have gone past the training events."""
+        model = _copy(self._driver.model, "for train.validate, detach its tensors or give it a __deepcopy__")
+        # With draws of its own, so that validating changes no later shuffle.
+        rng = np.random.default_rng([self._training.seed, 1])
+        driver, ranks = Driver(self._name, model, self._driver.view, self._trained, rng), []
+        left = len(self._training.events) if limit is None else limit
+        for chunk in self._training.validation():
+            chunk = Chunk(chunk.start, chunk.queries.between(0, left), chunk.positive[:left])
+            ranks.append(midranks(chunk, driver.replay(self._training.events, chunk.queries)))
+            if not (left := left - len(chunk.queries)):
+                break
+        return float((1 / np.concatenate(ranks)).mean())
 
     def replay(self, events: Events, queries: Queries) -> Floats:
         if len(queries) and queries.visible[0] < self._trained:
             raise StudyError(f"{self._name} cannot score events that it was trained on")
-        if events.nodes != self._nodes or (len(queries) and queries.visible[0] < self._seen):
+        if events.nodes != self._nodes or (len(queries) and queries.visible[0] < self._driver.seen):
             self._start(events)
-        scores, offsets = np.empty(len(queries.candidates)), queries.offsets.tolist()
-        sources, times = self._codes[queries.src].tolist(), self._times(events, queries.elapsed).tolist()
-        candidates = self._codes[queries.candidates]
-        for query, (src, visible) in enumerate(zip(sources, queries.visible.tolist(), strict=True)):
-            if visible > self._seen:
-                self._model.update(*self._copies(events, self._seen, visible))
-                self._seen = visible
-            own = np.arange(offsets[query], offsets[query + 1])
-            self._rng.shuffle(own)
-            scores[own] = self._as_scores(self._model.score(src, times[query], candidates[own]), len(own))
-        return scores
+        return self._driver.replay(events, queries)
 
     def parameters(self) -> dict[str, Any]:
-        plain = bool | int | float | str | None
+        simple = bool | int | float | str | None
         return {
-            key: value if isinstance(value, plain) else repr(value) for key, value in self._settings.items()
+            key: value if isinstance(value, simple) else repr(value) for key, value in self._settings.items()
         }
 
     def _renumbered(self, events: Events) -> Ints:
@@ -109,24 +174,29 @@ class Adapter(Predictor):
     def _times(self, events: Events, elapsed: Floats) -> Floats:
         return elapsed / (1e9 if events.dated else 1.0)
 
-    def _copies(self, events: Events, start: int, stop: int) -> tuple[Ints, Ints, Floats]:
-        """New arrays, since a view's `base` would hold the events to come."""
-        src, dst = self._codes[events.src[start:stop]], self._codes[events.dst[start:stop]]
-        return src, dst, self._times(events, events.elapsed[start:stop])
-
-    def _as_scores(self, answer: ArrayLike, count: int) -> Floats:
-        if answer is None:
-            raise StudyError(f"{self._name}.score returned None: return one number per candidate")
-        try:
-            scores = np.asarray(answer).astype(np.float64)
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise StudyError(f"{self._name}.score must return numbers: {first_line(error)}") from error
-        if scores.shape != (count,):
+    def _find_columns(self, events: Events) -> dict[str, str] | None:
+        """Names match as they do for the reader, whatever their case and punctuation."""
+        present = [] if events.extra is None else events.extra.columns
+        if isinstance(self.extra_columns, bool):
+            return {name: name for name in present} if self.extra_columns else None
+        loosely = {plain(name): name for name in present}
+        found = {
+            name: name if name in present else loosely.get(plain(name), "") for name in self.extra_columns
+        }
+        if missing := [name for name, column in found.items() if not column]:
             raise StudyError(
-                f"{self._name}.score returned shape {scores.shape} for {count} candidates: "
-                f"return shape ({count},)"
+                f"{self._name} asks for the column {missing[0]!r}, which these events do not have: "
+                f"if their source has it, read them with extra={self.extra_columns}"
             )
-        return scores
+        return found
+
+
+def columns_for(predictors: Iterable[Predictor]) -> bool | list[str]:
+    """The `extra` to read a stream with, so that each of these predictors gets the columns it asks for."""
+    asked = [predictor.extra_columns for predictor in predictors if isinstance(predictor, Adapter)]
+    if True in asked:
+        return True
+    return [name for names in asked if isinstance(names, list) for name in names] or False
 
 
 def adapt(part: Part) -> Predictor:
@@ -139,7 +209,7 @@ def adapt(part: Part) -> Predictor:
             f"settings ({', '.join(part.settings)}) go to a constructor: pass the class {part.name} itself"
         )
     else:
-        kind, new_model = type(model), partial(_copy, model)
+        kind, new_model = type(model), partial(_copy, model, "pass its class")
     if issubclass(kind, Predictor):
         return new_model()
     require_methods(model, part.name)
@@ -155,10 +225,8 @@ def require_methods(model: object, name: str) -> None:
         )
 
 
-def _copy(model: Any) -> Any:
+def _copy(model: Any, way_out: str) -> Any:
     try:
         return copy.deepcopy(model)
     except (TypeError, RuntimeError) as error:
-        raise StudyError(
-            f"cannot copy this {describe(model)} ({first_line(error)}): pass its class"
-        ) from error
+        raise StudyError(f"cannot copy this {describe(model)} ({first_line(error)}): {way_out}") from error

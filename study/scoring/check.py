@@ -1,23 +1,26 @@
 """A trial of a user's predictor, before it is trusted with a long run."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
+import polars as pl
 
 from study.arrays import Floats, Ints
 from study.errors import StudyError
+from study.prediction.plugins import Adapter, columns_for
 from study.prediction.protocol import Training
 from study.prediction.ranking import midranks
 from study.prediction.registry import PREDICTOR, make_predictor
 from study.resolver import PartSource
 from study.streams.events import Events
 from study.streams.negatives import chunks
+from study.streams.queries import Chunk
 from study.streams.splits import split_events
 
 
-def check_predictor(model: PartSource, /, **settings: Any) -> list[str]:
+def check_predictor(model: PartSource, /, **settings: object) -> list[str]:
     """Try a predictor on a small stream with ties and late nodes.
 
     Args:
@@ -38,16 +41,23 @@ def check_predictor(model: PartSource, /, **settings: Any) -> list[str]:
     events = Events.from_codes(
         src, src + rng.geometric(0.4, 600).clip(1, 9), np.sort(rng.integers(0, 900, 600)), 40
     )
+    if isinstance(names := columns_for([make_predictor(part)]), list):
+        # Small whole numbers can stand for weights and for types alike.
+        events = replace(events, extra=pl.DataFrame({name: rng.integers(1, 4, 600) for name in names}))
     split = split_events(events)
     draw = partial(chunks, events, split, schedule="strict", negatives="historical:10", seed=0)
     (chunk,) = draw("test")
-    queries = chunk.queries
+    queries, validations = chunk.queries, []
 
-    def scores(order: Ints) -> Floats:
+    def validation() -> Iterator[Chunk]:
+        validations.append(True)
+        return draw("validation")
+
+    def scores(order: Ints, validate: bool = False) -> Floats:
         predictor = make_predictor(part)
-        predictor.fit(
-            Training(events.head(split.test), split.validation, lambda: draw("validation"), "strict", 0)
-        )
+        predictor.fit(Training(events.head(split.test), split.validation, validation, "strict", 0))
+        if validate and isinstance(predictor, Adapter):
+            predictor.validation_mrr()
         return predictor.replay(events, replace(queries, candidates=queries.candidates[order]))
 
     given = np.arange(len(queries.candidates))
@@ -66,9 +76,17 @@ def check_predictor(model: PartSource, /, **settings: Any) -> list[str]:
             f"{part.name} gave different scores when the candidates were shuffled: "
             "return them in the order given, and do not use a candidate's position"
         )
-    return [
+    findings = [
         "one score per candidate",
         "all scores finite",
         "the same scores in a second run",
         "the same scores with the candidates shuffled",
     ]
+    if not validations:
+        return findings
+    if not same(scores(given, validate=True), first):
+        raise StudyError(
+            f"{part.name} gave different scores after one more train.validate, so a copy of it shares its "
+            "memory: keep that in attributes, not in closures, the class or the module"
+        )
+    return [*findings, "the same scores after validating"]

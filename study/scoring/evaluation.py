@@ -1,85 +1,36 @@
 """Fit on the first 70% of a stream, choose on the next 15%, and rank the last 15%."""
 
 import os
-import statistics
 import time
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from study.errors import StudyError
+from study.prediction.plugins import columns_for
 from study.prediction.protocol import Predictor, Training
 from study.prediction.registry import PREDICTOR, make_predictor
 from study.progress import Progress, silent
+from study.resolver import PartSource
 from study.scoring.blocks import block_means, mean_and_error, time_blocks
-from study.scoring.scorer import Ties, mean_reciprocal_rank, score_queries
+from study.scoring.precision import BatchMetrics, OverPool
+from study.scoring.protocols import choose_protocol
+from study.scoring.records import Evaluation, Run
+from study.scoring.scorer import Columns, Ties, score_queries
 from study.streams.events import Events, Split
-from study.streams.negatives import Sampler, default_negatives
+from study.streams.negatives import Sampler
 from study.streams.queries import Chunk
-from study.streams.reading.events import read_events
+from study.streams.reading.events import EventSource, read_events
 from study.streams.schedules import check_schedule
 from study.streams.splits import split_events
+from study.threads import read_ahead
 
 TIES: Ties = "midrank"
 VALIDATION_QUERIES = 200_000
 """A larger validation split is subsampled to this size, where an MRR's standard error is about 0.001."""
-
-
-@dataclass(frozen=True)
-class Run:
-    """One fit and one pass over the test split. Standard errors are over blocks of time.
-
-    Attributes:
-        block_mrr, block_queries: the MRR and the size of each block, for paired comparisons.
-    """
-
-    seed: int
-    queries: int
-    mrr: float
-    mrr_se: float
-    hits10: float
-    hits10_se: float
-    block_mrr: list[float]
-    block_queries: list[int]
-    ties: str
-    validation_mrr: float
-    validation_queries: int
-    fit_seconds: float
-    test_seconds: float
-    parameters: dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """A predictor's test scores, from 0 to 1, as means over runs.
-
-    Attributes:
-        mrr_se, hits10_se: standard errors over 20 blocks of time. All runs share
-            the test queries, so more runs do not shrink these.
-        mrr_deviation, hits10_deviation: standard deviations over runs; None for a single run.
-        events: how many events the stream has.
-        queries: how many of them were ranked in the test split.
-    """
-
-    predictor: str
-    mrr: float
-    mrr_se: float
-    mrr_deviation: float | None
-    hits10: float
-    hits10_se: float
-    hits10_deviation: float | None
-    validation_mrr: float
-    events: int
-    queries: int
-    schedule: str
-    fit_schedule: str
-    negatives: str
-    runs: tuple[Run, ...]
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+# A re-ranker's thousands of weights belong in a saved predictor only, and no predictor grades itself.
+_UNREPORTED = ("networks", "validation_mrr")
 
 
 def thread_count(threads: int | None) -> int:
@@ -92,40 +43,61 @@ def thread_count(threads: int | None) -> int:
 
 
 def evaluate(
-    events: Any,
-    predictor: Any = "counts",
+    events: EventSource,
+    predictor: PartSource = "counts",
     *,
-    schedule: str = "strict",
+    protocol: str | None = None,
+    schedule: str | None = None,
     negatives: str | None = None,
     runs: int = 1,
     seed: int = 0,
     threads: int | None = None,
     progress: Progress = silent,
     fit_schedule: str | None = None,
-    **settings: Any,
+    **settings: object,
 ) -> Evaluation:
     """Fit a predictor and rank each test event's destination among its negatives.
 
     Args:
         events: from `read_events` or `load_benchmark`, or a path or frame to read.
         predictor: a built-in name, "module:Class", or your own class or unfitted instance. An instance is
-            copied for each run.
-        schedule: "strict", "event" or "batch:N", which says when a scored event joins the history.
-        negatives: "all", "uniform:N", "historical:N" or "official". By default a benchmark's official
-            lists, and otherwise "historical:1000".
-        runs: run r fits and draws its negatives with `seed + r`.
+            copied for each run. A name may carry settings, as in "counts(depth=3)".
+        protocol: "tgb" or "dyglib", for that leaderboard's schedule, negatives and metrics.
+        schedule: "strict", "event" or "batch:N", which says when a scored event joins the history. By
+            default the protocol's, and otherwise "strict".
+        negatives: "all", "uniform:N", "historical:N", "unfiltered" or "official". By default the protocol's,
+            a benchmark's official lists, and otherwise "historical:1000".
+        runs: run r, from 0, fits and draws its negatives with `seed + r`.
+        seed: the first run's seed.
         threads: all cores by default. The scores do not depend on it.
+        progress: called with the stage's name, the work done and the work in all.
         fit_schedule: the schedule to fit and choose under, if not the one that is scored.
-        settings: passed to the predictor's constructor.
+        **settings: passed to the predictor's constructor.
+
+    Returns:
+        The test MRR and Hits@10, from 0 to 1, with standard errors over blocks of time, the validation MRR,
+        what was run, and each run's own figures. Under "dyglib" it also has `ap` and `auc`. `compare` gives
+        the paired differences between several results.
+
+    Raises:
+        StudyError: for a bad option or setting, events that cannot be read or split, or a score that is not
+            a finite number.
+
+    Example:
+        >>> result = evaluate("messages.csv", "heuristic", negatives="uniform:20", runs=3)
+        >>> print(f"{result.mrr:.3f} ± {result.mrr_se:.3f}")
     """
-    events = read_events(events)
+    rules = choose_protocol(protocol, schedule, negatives)
     if runs < 1:
         raise StudyError(f"runs must be 1 or more, not {runs}")
-    part, negatives = PREDICTOR.resolve(predictor, **settings), negatives or default_negatives(events)
-    records = tuple(
+    part = PREDICTOR.resolve(predictor, **settings)
+    if not isinstance(events, Events):
+        events = read_events(events, extra=columns_for([make_predictor(part)]))
+    records = [
         evaluate_once(
             events,
             make_predictor(part),
+            protocol=protocol,
             schedule=schedule,
             negatives=negatives,
             seed=seed + run,
@@ -134,37 +106,16 @@ def evaluate(
             fit_schedule=fit_schedule,
         )
         for run in range(runs)
-    )
-
-    def mean(field: str) -> float:
-        return statistics.fmean(getattr(record, field) for record in records)
-
-    def deviation(field: str) -> float | None:
-        return statistics.stdev(getattr(record, field) for record in records) if runs > 1 else None
-
-    return Evaluation(
-        predictor=part.label,
-        mrr=mean("mrr"),
-        mrr_se=mean("mrr_se"),
-        mrr_deviation=deviation("mrr"),
-        hits10=mean("hits10"),
-        hits10_se=mean("hits10_se"),
-        hits10_deviation=deviation("hits10"),
-        validation_mrr=mean("validation_mrr"),
-        events=len(events),
-        queries=records[0].queries,
-        schedule=schedule,
-        fit_schedule=fit_schedule or schedule,
-        negatives=negatives,
-        runs=records,
-    )
+    ]
+    return Evaluation.from_runs(part.label, records, events, rules, fit_schedule)
 
 
 def evaluate_once(
     events: Events,
     predictor: Predictor,
     *,
-    schedule: str = "strict",
+    protocol: str | None = None,
+    schedule: str | None = None,
     negatives: str | None = None,
     seed: int = 0,
     threads: int = 1,
@@ -172,30 +123,29 @@ def evaluate_once(
     fit_schedule: str | None = None,
 ) -> Run:
     """One run of `evaluate`, which leaves `predictor` fitted."""
-    check_schedule(schedule)
-    fit_schedule = check_schedule(fit_schedule or schedule)
+    rules = choose_protocol(protocol, schedule, negatives)
+    fit_schedule = check_schedule(fit_schedule or rules.schedule)
     split = split_events(events)
-    sampler = Sampler(events, split, negatives or default_negatives(events), seed)
+    sampler = Sampler(events, split, rules.negatives_for(events), seed)
+    scored = OverPool(predictor, events, split) if rules.batch_metrics else predictor
 
-    def reported(part: str, limit: int | None = None) -> Iterator[Chunk]:
-        done, total = 0, sampler.size(part, limit)
-        for chunk in sampler.chunks(part, schedule, limit):
-            progress(part, done, total)
-            yield chunk
-            done += len(chunk.queries)
-        progress(part, done, total)
+    def score(part: str, limit: int | None = None) -> tuple[Columns, BatchMetrics | None]:
+        batches = BatchMetrics(events) if rules.batch_metrics else None
+        chunks = _drawn(sampler, part, rules.schedule, limit, threads)
+        chunks = _reported(chunks, part, sampler.size(part, limit), progress)
+        (rows,) = score_queries({"": scored}, events, chunks, ties=TIES, measure=batches).values()
+        return rows, batches
 
     started = time.perf_counter()
     predictor.fit(training_for(events, split, sampler, fit_schedule, seed, threads, progress))
-    # Results show what was chosen. A re-ranker's thousands of weights belong in a saved predictor only.
-    parameters = {name: value for name, value in predictor.parameters().items() if name != "networks"}
-    validation_mrr = mean_reciprocal_rank(predictor, events, reported("validation", VALIDATION_QUERIES))
+    parameters = {name: value for name, value in predictor.parameters().items() if name not in _UNREPORTED}
+    validation, validation_batches = score("validation", VALIDATION_QUERIES)
     fitted = time.perf_counter()
-    (test,) = score_queries({"": predictor}, events, reported("test"), ties=TIES).values()
+    test, test_batches = score("test")
     blocks = time_blocks(events.time[test["query"]])
     mrr, mrr_se = mean_and_error(test["reciprocal_rank"], blocks)
     hits10, hits10_se = mean_and_error(test["rank"] <= 10, blocks)
-    return Run(
+    run = Run(
         seed=seed,
         queries=len(blocks),
         mrr=mrr,
@@ -205,12 +155,15 @@ def evaluate_once(
         block_mrr=block_means(test["reciprocal_rank"], blocks).tolist(),
         block_queries=np.bincount(blocks).tolist(),
         ties=TIES,
-        validation_mrr=validation_mrr,
-        validation_queries=sampler.size("validation", VALIDATION_QUERIES),
+        validation_mrr=float(validation["reciprocal_rank"].mean()),
+        validation_queries=len(validation["query"]),
         fit_seconds=fitted - started,
         test_seconds=time.perf_counter() - fitted,
         parameters=parameters,
     )
+    if validation_batches and test_batches:
+        return replace(run, **test_batches.figures(), validation_ap=validation_batches.figures()["ap"])
+    return run
 
 
 def training_for(
@@ -220,9 +173,24 @@ def training_for(
     return Training(
         events.head(split.test),
         split.validation,
-        lambda: sampler.chunks("validation", schedule, VALIDATION_QUERIES),
+        lambda: _drawn(sampler, "validation", schedule, VALIDATION_QUERIES, threads),
         schedule,
         seed,
         threads,
         progress,
     )
+
+
+def _drawn(sampler: Sampler, part: str, schedule: str, limit: int | None, threads: int) -> Iterator[Chunk]:
+    """With a second thread, each chunk is drawn while the one before it is scored."""
+    chunks = sampler.chunks(part, schedule, limit)
+    return read_ahead(chunks) if threads > 1 else chunks
+
+
+def _reported(chunks: Iterable[Chunk], stage: str, total: int, progress: Progress) -> Iterator[Chunk]:
+    done = 0
+    for chunk in chunks:
+        progress(stage, done, total)
+        yield chunk
+        done += len(chunk.queries)
+    progress(stage, done, total)

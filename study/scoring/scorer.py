@@ -9,8 +9,11 @@ import numpy as np
 from study.arrays import Floats, Ints
 from study.prediction.protocol import Predictor
 from study.prediction.ranking import midranks_from, standings
+from study.prediction.registry import PREDICTOR
+from study.resolver import describe
+from study.streams.draws import unite
 from study.streams.events import Events
-from study.streams.queries import Chunk
+from study.streams.queries import Chunk, Queries
 
 Ties = Literal["midrank", "expected"]
 """TGB's rule, under which a tied candidate counts as half above, or the mean over every order of the tie.
@@ -27,9 +30,22 @@ Measure = Callable[[Chunk, Mapping[str, Floats]], Mapping[str, Columns]]
 def walk(
     predictors: Mapping[str, Predictor], events: Events, chunks: Iterable[Chunk]
 ) -> Iterator[tuple[Chunk, dict[str, Floats]]]:
-    """Each chunk with every predictor's scores for it. The predictors go through the stream side by side."""
+    """Each chunk with every predictor's scores for it. The predictors go through the stream side by side.
+
+    Where it saves work, a built-in predictor answers the queries of one source and time as one. A user's
+    model always does, since its adapter must hide the lists from it.
+    """
+    built_in = {name for name, own in predictors.items() if describe(own) in PREDICTOR.built_ins.values()}
     for chunk in chunks:
-        yield chunk, {name: predictor.replay(events, chunk.queries) for name, predictor in predictors.items()}
+        united = _united(chunk.queries, events) if built_in else None
+        scores = {}
+        for name, predictor in predictors.items():
+            if united and name in built_in:
+                queries, places = united
+                scores[name] = predictor.replay(events, queries).take(places)
+            else:
+                scores[name] = predictor.replay(events, chunk.queries)
+        yield chunk, scores
 
 
 def score_queries(
@@ -66,6 +82,23 @@ def mean_reciprocal_rank(predictor: Predictor, events: Events, chunks: Iterable[
     """One fitted predictor's MRR, under TGB's rule for ties."""
     (rows,) = score_queries({"": predictor}, events, chunks, ties="midrank").values()
     return float(rows["reciprocal_rank"].mean())
+
+
+def _united(queries: Queries, events: Events) -> tuple[Queries, np.ndarray] | None:
+    """One query for all that differ in their lists only, and each candidate's place in the united lists.
+
+    None unless that is sure to halve the candidates, which pays for uniting them.
+    """
+    if queries.groups is None:
+        return None
+    firsts, group = queries.alike()
+    most = np.bincount(group, np.diff(queries.offsets)).clip(max=len(events.pool)).sum()
+    if 2 * most > len(queries.candidates):
+        return None
+    order = np.argsort(group, kind="stable")
+    offsets, candidates, places = unite(queries.offsets, queries.candidates, group, order, events.nodes)
+    asked = queries.src[firsts], queries.elapsed[firsts], queries.visible[firsts]
+    return Queries(*asked, offsets, candidates), places
 
 
 def _expected_reciprocal_ranks(above: Ints, tied: Ints) -> Floats:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from study.arrays import Codes, Ints
+from study.arrays import Bools, Codes, Ints
 from study.compiled import compiled
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -37,7 +37,7 @@ class Exclusions(NamedTuple):
 
 
 class Request(NamedTuple):
-    """The lists to draw for consecutive events from position `start` on.
+    """The lists to draw for the events at `positions`.
 
     Attributes:
         group: each event's row in the `Exclusions`.
@@ -46,7 +46,7 @@ class Request(NamedTuple):
     """
 
     key: np.uint64
-    start: int
+    positions: Ints
     src: Codes
     true: Codes
     group: Ints
@@ -130,14 +130,14 @@ def draw_by_scanning(
     request: Request, history: Rows, exclusions: Exclusions, pool: Codes
 ) -> tuple[Codes, Ints]:
     """Sorted lists and the true destinations' places, for lists that take a good part of the pool."""
-    key, start, src, true, group, known_counts, offsets = request
+    key, positions, src, true, group, known_counts, offsets = request
     candidates = np.empty(offsets[-1] + 1, np.int32)
     positive = np.empty(len(src), np.int64)
     status = np.empty(len(pool), np.uint8)
     marks = np.empty(len(pool) + 1, np.uint8)
     scratch = np.empty(len(pool), np.int32)
     for query in range(len(src)):
-        own_key = _substream(key, start + query)
+        own_key = _substream(key, positions[query])
         known, forbidden = _row(history, src[query]), _row(exclusions.forbidden, group[query])
         for place in range(len(pool)):
             status[place] = _FRESH
@@ -171,12 +171,12 @@ def draw_by_scanning(
 @compiled
 def draw_by_rank(request: Request, history: Rows, exclusions: Exclusions, pool: Codes) -> tuple[Codes, Ints]:
     """Shuffled lists and the true destinations' places, without a walk over the pool or a source's row."""
-    key, start, src, true, group, known_counts, offsets = request
+    key, positions, src, true, group, known_counts, offsets = request
     candidates = np.empty(offsets[-1], np.int32)
     positive = np.empty(len(src), np.int64)
     marks = np.zeros(len(pool) + 1, np.uint8)
     for query in range(len(src)):
-        own_key = _substream(key, start + query)
+        own_key = _substream(key, positions[query])
         listed = candidates[offsets[query] : offsets[query + 1]]
         known = _row(history, src[query])
         chosen, missing = listed[: known_counts[query]], _row(exclusions.known, group[query])
@@ -196,15 +196,57 @@ def draw_by_rank(request: Request, history: Rows, exclusions: Exclusions, pool: 
 
 @compiled
 def hide_among(
-    key: np.uint64, start: int, true: Codes, offsets: Ints, negatives: Codes
+    key: np.uint64, positions: Ints, true: Codes, offsets: Ints, negatives: Codes, starts: Ints
 ) -> tuple[Codes, Ints]:
-    """Shuffle each true destination into its given negatives. `offsets` bound the finished lists."""
+    """Shuffle each true destination into its negatives from `starts` on. `offsets` bound the results."""
     candidates = np.empty(offsets[-1], np.int32)
     positive = np.empty(len(true), np.int64)
     for query in range(len(true)):
         listed = candidates[offsets[query] : offsets[query + 1]]
         for index in range(len(listed) - 1):
-            listed[index] = negatives[offsets[query] - query + index]
+            listed[index] = negatives[starts[query] + index]
         listed[-1] = true[query]
-        positive[query] = offsets[query] + _shuffle(_substream(key, start + query), listed)
+        positive[query] = offsets[query] + _shuffle(_substream(key, positions[query]), listed)
     return candidates, positive
+
+
+@compiled
+def disguise(
+    key: np.uint64, offsets: Ints, candidates: Codes, codes: Ints, shuffled: Bools
+) -> tuple[Ints, Ints]:
+    """The candidates' `codes`, shuffled within each list that is marked, and where each candidate went."""
+    shown, places = np.empty(len(candidates), np.int64), np.empty(len(candidates), np.int64)
+    for query in range(len(shuffled)):
+        start, stop = offsets[query], offsets[query + 1]
+        listed, own, own_key = candidates[start:stop], places[start:stop], _substream(key, query)
+        for index in range(len(own)):
+            other = np.uint64(_below(own_key, index + 1) if shuffled[query] else index)
+            own[index] = own[other]
+            own[other] = start + index
+        for index in range(len(own)):
+            shown[np.uint64(own[index])] = codes[np.uint32(listed[index])]
+    return shown, places
+
+
+@compiled
+def unite(
+    offsets: Ints, candidates: Codes, group: Ints, order: Ints, nodes: int
+) -> tuple[Ints, Codes, np.ndarray]:
+    """Offsets and candidates of the union of each group's lists, and where each given candidate is in them.
+
+    `order` sorts the lists by `group`.
+    """
+    bounds = np.zeros(group[order[-1]] + 2, np.int64)
+    united, places = np.empty(len(candidates), np.int32), np.empty(len(candidates), np.uint32)
+    latest, count = np.full(nodes, -1, np.int32), 0
+    for query in order:
+        first = bounds[group[query]]
+        listed, own = candidates[offsets[query] : offsets[query + 1]], places[offsets[query] :]
+        for index in range(len(listed)):
+            node = np.uint32(listed[index])
+            if latest[node] < first:
+                latest[node], united[count] = count, node
+                count += 1
+            own[index] = latest[node]
+        bounds[group[query] + 1] = count
+    return bounds, united[:count], places

@@ -7,6 +7,8 @@ For an event (u, v, t), TGB never offers as a negative a destination that u has 
 - `historical:N`: up to N // 2 of u's training destinations, and the rest from those it never had in training.
 - `official`: a benchmark's own lists, or `uniform:100` for a validation split that has none.
 
+DyGLib's rule is `unfiltered`: one draw among the stream's destinations, even if it is a true one.
+
 A list is shorter where too few destinations remain. It depends on the seed and the event's position only.
 """
 
@@ -19,34 +21,37 @@ import numpy as np
 from study.arrays import Codes, Ints
 from study.errors import StudyError
 from study.streams.draws import Exclusions, Request, Rows, draw_by_rank, draw_by_scanning, hide_among
-from study.streams.events import Events, Split
+from study.streams.events import Candidates, Events, Split
 from study.streams.queries import Chunk, Queries
 from study.streams.schedules import visible_history
+from study.streams.simultaneous import Groups, distinct, group_by_source
 
 MAX_CANDIDATES = 200_000_000_000
 """Candidates in one split: twenty times what 1,000 negatives come to on the largest TGB benchmark."""
 
 _CHUNK_CANDIDATES = 1 << 20
 _CHUNK_QUERIES = 1 << 13
-_UNSHIPPED_NEGATIVES = 100
+_IMPLIED_COUNTS = {"official": 100, "unfiltered": 1}
 _LOW = (1 << 32) - 1
 # Scanning costs about an eighth as much per pool entry as drawing by rank does per candidate.
 _SCAN_RATIO = 8
 
-_Lists = Callable[[int, int], tuple[Ints, Codes, Ints]]
-"""Gives offsets, candidates and the true destinations' places for the events between two positions."""
+_Lists = Callable[[Ints], tuple[Ints, Codes, Ints]]
+"""Gives offsets, candidates and the true destinations' places for the events at some positions."""
 
 
 def check_negatives(spec: str) -> str:
-    if not re.fullmatch(r"all|official|(uniform|historical):[1-9]\d{0,11}", spec):
-        raise StudyError(f"unknown negatives {spec!r}: use all, uniform:N, historical:N or official")
+    if not re.fullmatch(r"all|official|unfiltered|(uniform|historical):[1-9]\d{0,11}", spec):
+        raise StudyError(
+            f"unknown negatives {spec!r}: use all, uniform:N, historical:N, unfiltered or official"
+        )
     return spec
 
 
 def list_length(spec: str, pool: int) -> int:
     """About how many candidates a query has."""
     rule, _, count = spec.partition(":")
-    return min(pool, 1 + int(count or (_UNSHIPPED_NEGATIVES if rule == "official" else pool)))
+    return min(pool, 1 + int(count or _IMPLIED_COUNTS.get(rule, pool)))
 
 
 def default_negatives(events: Events) -> str:
@@ -73,10 +78,10 @@ class Sampler:
         self._bounds = {"validation": (split.validation, split.test), "test": (split.test, len(events))}
         self._shipped = (events.official_negatives or {}) if self._rule == "official" else {}
         self._key = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
-        asked = {"all": len(events.pool), "official": _UNSHIPPED_NEGATIVES}.get(self._rule, count)
+        asked = count or _IMPLIED_COUNTS.get(self._rule, len(events.pool))
         # Twice the pool, because only half of the negatives may be historical.
         self._count = min(int(asked), 2 * len(events.pool))
-        self._lists: dict[str, _Lists] = {}
+        self._prepared: dict[str, tuple[_Lists, Groups | None]] = {}
         total = (len(events) - split.test) * self.width("test")
         if total > MAX_CANDIDATES:
             raise StudyError(
@@ -90,16 +95,14 @@ class Sampler:
 
     def chunks(self, part: str, schedule: str, limit: int | None = None) -> Iterator[Chunk]:
         """The part's queries, or evenly spread chunks of about `limit` queries in all if it has more."""
-        if part not in self._lists:
-            self._lists[part] = self._official(part) if part in self._shipped else self._drawn(part)
-        events = self.events
+        if part not in self._prepared:
+            self._prepared[part] = self._prepare(part)
+        events, (lists, groups) = self.events, self._prepared[part]
         for start, stop in self._spans(part, limit):
-            offsets, candidates, positive = self._lists[part](start, stop)
+            offsets, candidates, positive = lists(np.arange(start, stop))
             visible = visible_history(events, schedule, start, stop, self._bounds[part][0])
-            queries = Queries(
-                events.src[start:stop], events.elapsed[start:stop], visible, offsets, candidates, start
-            )
-            yield Chunk(start, queries, positive)
+            src, elapsed = events.src[start:stop], events.elapsed[start:stop]
+            yield Chunk(start, Queries(src, elapsed, visible, offsets, candidates, start, groups), positive)
 
     def width(self, part: str) -> int:
         """The most candidates that a query has."""
@@ -116,14 +119,27 @@ class Sampler:
             starts = starts[(2 * np.arange(kept) + 1) * len(starts) // (2 * kept)]
         return [(start, min(start + step, end)) for start in starts.tolist()]
 
-    def _official(self, part: str) -> _Lists:
-        shipped, first = self._shipped[part], self._bounds[part][0]
+    def _prepare(self, part: str) -> tuple[_Lists, Groups | None]:
+        (first, end), events = self._bounds[part], self.events
+        time = events.time[first:end]
+        leaders, group = group_by_source(events.src[first:end], time[1:] != time[:-1])
+        if part in self._shipped:
+            lists = self._given(first, self._shipped[part])
+        elif self._rule == "unfiltered":
+            destinations = np.flatnonzero(np.bincount(events.dst)).astype(np.int32)
+            drawn = np.random.default_rng([int(self._key), first]).choice(destinations, end - first)
+            lists = self._given(first, Candidates(np.arange(len(drawn) + 1), drawn))
+        else:
+            lists = self._drawn(first, end, leaders, group)
+        if len(leaders) == len(group):
+            return lists, None
+        return lists, Groups(first, group, lambda positions: lists(positions)[1], self.width(part))
 
-        def lists(start: int, stop: int) -> tuple[Ints, Codes, Ints]:
-            bounds = shipped.offsets[start - first : stop - first + 1]
-            offsets = bounds - bounds[0] + np.arange(len(bounds))
-            negatives = shipped.codes[bounds[0] : bounds[-1]]
-            return offsets, *hide_among(self._key, start, self.events.dst[start:stop], offsets, negatives)
+    def _given(self, first: int, negatives: Candidates) -> _Lists:
+        def lists(positions: Ints) -> tuple[Ints, Codes, Ints]:
+            starts, true = negatives.offsets[positions - first], self.events.dst[positions]
+            offsets = _offsets(1 + negatives.offsets[positions - first + 1] - starts)
+            return offsets, *hide_among(self._key, positions, true, offsets, negatives.codes, starts)
 
         return lists
 
@@ -138,45 +154,44 @@ class Sampler:
     def _training_pairs(self) -> Ints:
         """Sorted keys of the pairs that count as historical."""
         stop = self.split.validation if self._rule == "historical" else 0
-        return _distinct(_keys(self.events.src[:stop], self._places[self.events.dst[:stop]]))
+        return distinct(_keys(self.events.src[:stop], self._places[self.events.dst[:stop]]))
 
     @cached_property
     def _history(self) -> Rows:
         return _rows(self._training_pairs >> 32, self._training_pairs & _LOW, self.events.nodes)
 
-    def _exclusions(self, src: Codes, true: Codes, time: np.ndarray) -> tuple[Ints, Exclusions]:
-        """Each event's group of one source and one time, and what the groups may not draw."""
-        moment = np.cumsum(np.concatenate(([False], time[1:] != time[:-1])))
-        group_keys, group = np.unique(_keys(moment, src), return_inverse=True)
-        forbidden = _distinct(_keys(group, true))
+    def _exclusions(self, sources: Codes, group: Ints, true: Codes) -> Exclusions:
+        """What each group of one source and one time may not draw."""
+        forbidden = distinct(_keys(group, true))
         owner, place = forbidden >> 32, forbidden & _LOW
-        source = group_keys[owner] & _LOW
+        source = sources[owner]
         pairs = _keys(source, place)
         found = np.searchsorted(self._training_pairs, pairs)
         known = np.searchsorted(self._training_pairs, pairs, side="right") > found
         known_below = found - self._history.offsets[source]
-        return group, Exclusions(
-            _rows(owner, place, len(group_keys)),
-            _rows(owner[known], known_below[known], len(group_keys)),
-            _rows(owner[~known], (place - known_below)[~known], len(group_keys)),
+        return Exclusions(
+            _rows(owner, place, len(sources)),
+            _rows(owner[known], known_below[known], len(sources)),
+            _rows(owner[~known], (place - known_below)[~known], len(sources)),
         )
 
-    def _drawn(self, part: str) -> _Lists:
-        events, history, (first, end) = self.events, self._history, self._bounds[part]
-        src, true = np.array(events.src[first:end]), self._places[events.dst[first:end]]
+    def _drawn(self, first: int, end: int, leaders: Ints, group: Ints) -> _Lists:
+        events, history = self.events, self._history
+        src, true = events.src[first:end], self._places[events.dst[first:end]]
         pool, key = np.array(events.pool), self._key
-        group, exclusions = self._exclusions(src, true, events.time[first:end])
+        exclusions = self._exclusions(src[leaders], group, true)
         degree = np.diff(history.offsets)[src]
         known = np.minimum(self._count // 2, degree - np.diff(exclusions.known.offsets)[group])
         fresh = np.minimum(self._count - known, len(pool) - degree - np.diff(exclusions.fresh.offsets)[group])
-        ends = np.concatenate(([0], np.cumsum(1 + known + fresh)))
+        lengths = 1 + known + fresh
         draw = draw_by_scanning if len(pool) <= _SCAN_RATIO * self._count else draw_by_rank
 
-        def lists(start: int, stop: int) -> tuple[Ints, Codes, Ints]:
-            own = slice(start - first, stop - first)
-            offsets = ends[own.start : own.stop + 1] - ends[own.start]
-            request = Request(key, start, src[own], true[own], group[own], known[own], offsets)
-            return offsets, *draw(request, history, exclusions, pool)
+        def lists(positions: Ints) -> tuple[Ints, Codes, Ints]:
+            own = positions - first
+            request = Request(
+                key, positions, src[own], true[own], group[own], known[own], _offsets(lengths[own])
+            )
+            return request.offsets, *draw(request, history, exclusions, pool)
 
         return lists
 
@@ -191,11 +206,11 @@ class EveryNode(Sampler):
     def width(self, part: str) -> int:
         return len(self.events.pool) - self._without_source
 
-    def _drawn(self, part: str) -> _Lists:
+    def _prepare(self, part: str) -> tuple[_Lists, None]:
         events, width = self.events, self.width(part)
 
-        def lists(start: int, stop: int) -> tuple[Ints, Codes, Ints]:
-            src, dst = events.src[start:stop], events.dst[start:stop]
+        def lists(positions: Ints) -> tuple[Ints, Codes, Ints]:
+            src, dst = events.src[positions], events.dst[positions]
             offsets, place = np.arange(len(src) + 1) * width, self._places[dst]
             candidates = np.tile(events.pool[:width], (len(src), 1))
             if self._without_source:
@@ -203,7 +218,7 @@ class EveryNode(Sampler):
                 place -= dst > src
             return offsets, candidates.ravel(), offsets[:-1] + place
 
-        return lists
+        return lists, None
 
 
 def _keys(high: np.ndarray, low: np.ndarray) -> Ints:
@@ -214,14 +229,9 @@ def _keys(high: np.ndarray, low: np.ndarray) -> Ints:
     return keys
 
 
-def _distinct(keys: Ints) -> Ints:
-    """`np.unique`, sorting in place, which is several times faster than its hashing."""
-    keys.sort()
-    first = np.ones(len(keys), np.bool_)
-    first[1:] = keys[1:] != keys[:-1]
-    return keys[first]
+def _offsets(lengths: Ints) -> Ints:
+    return np.concatenate(([0], np.cumsum(lengths)))
 
 
 def _rows(owner: Ints, values: Ints, count: int) -> Rows:
-    offsets = np.concatenate(([0], np.cumsum(np.bincount(owner, minlength=count))))
-    return Rows(offsets, values.astype(np.int32))
+    return Rows(_offsets(np.bincount(owner, minlength=count)), values.astype(np.int32))

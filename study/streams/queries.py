@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from study.arrays import Codes, Floats, Ints
+from study.streams.simultaneous import Groups, group_by_source
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,7 @@ class Queries:
         visible: query j may see `events[:visible[j]]`; never decreasing.
         offsets, candidates: query j ranks `candidates[offsets[j]:offsets[j + 1]]`.
         first: where the queries are about consecutive events of the stream, the position of the first.
+        groups: which of those share a source and a time. None where no list depends on another's answer.
     """
 
     src: Codes
@@ -22,9 +24,23 @@ class Queries:
     offsets: Ints
     candidates: Codes
     first: int = 0
+    groups: Groups | None = None
 
     def __len__(self) -> int:
         return len(self.src)
+
+    def between(self, start: int, stop: int) -> "Queries":
+        """The queries from `start` up to `stop`, or to the end."""
+        own, offsets = slice(start, stop), self.offsets[start : stop + 1]
+        lists = offsets - offsets[0], self.candidates[offsets[0] : offsets[-1]]
+        return Queries(
+            self.src[own], self.elapsed[own], self.visible[own], *lists, self.first + start, self.groups
+        )
+
+    def alike(self) -> tuple[Ints, Ints]:
+        """Group the queries that differ in their lists only: each group's first, and each query's group."""
+        changes = (self.elapsed[1:] != self.elapsed[:-1]) | (self.visible[1:] != self.visible[:-1])
+        return group_by_source(self.src, changes)
 
 
 @dataclass(frozen=True)

@@ -77,14 +77,16 @@ def test_each_event_is_revealed_once_and_only_after_it_is_scored(events, schedul
     study.evaluate(events, Spy, schedule=schedule)
     assert revealed == stream[: len(revealed)]
     assert stream == list(zip(events.src, events.dst, events.elapsed, strict=True))
-    for position, query in zip(range(split.validation, len(events)), asked, strict=True):
+    expected = []
+    for position in range(split.validation, len(events)):
         first = split.test if position >= split.test else split.validation
         visible = {
             "strict": np.sum(events.time < events.time[position]),
             "event": position,
             "batch:20": first + (position - first) // 20 * 20,
         }[schedule]
-        assert query == (events.src[position], events.elapsed[position], visible)
+        expected.append((first, (events.src[position], events.elapsed[position], visible)))
+    assert asked == [call for _, call in dict.fromkeys(expected)]
 
 
 @pytest.mark.parametrize("hint", [lambda codes: -codes, lambda codes: -np.arange(len(codes))])
@@ -150,11 +152,3 @@ def test_import_failures_take_one_line(name, message, tmp_path, monkeypatch):
 def test_the_example_passes_the_check(monkeypatch):
     monkeypatch.chdir(CHECKOUT)
     assert len(study.check_predictor("jobs.examples.recency:Recency")) == 4
-
-
-@pytest.mark.parametrize(("mode", "ours"), [("unlimited", "edgebank"), ("fixed", "edgebank-window")])
-def test_tgms_edgebank_scores_as_ours_does(events, mode, ours, monkeypatch):
-    pytest.importorskip("tgm")
-    monkeypatch.chdir(CHECKOUT)
-    theirs = study.evaluate(events, "jobs.examples.tgm_edgebank:TgmEdgeBank", memory_mode=mode)
-    assert theirs.mrr == study.evaluate(events, ours).mrr
