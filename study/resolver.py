@@ -95,7 +95,7 @@ class Role:
             source, label = settings.pop("name"), settings.pop("label", None)
             lost = settings.pop("python_object", False)
         if isinstance(source, partial) and not source.args:
-            source, settings = source.func, {**source.keywords, **settings}
+            settings, source = {**source.keywords, **settings}, source.func
         if isinstance(source, str):
             name, settings = (source, {}) if lost else self._parse(source, settings)
             location, given = None if lost else self.built_ins.get(name, name), None

@@ -13,7 +13,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import tomli_w
-from study.sweep.points import Cell
 
 from jobs.benchmarks.timing import Row, require_agreement
 from study.mechanisms.protocol import Cell

@@ -125,7 +125,7 @@ class OwnGraphs(_Own, GraphMechanism):
 
 class OwnEvents(_Own):
     def layout(self, grid: Grid) -> Layout:
-        size_keys = [key for key in ("nodes", "events") if key in grid]
+        size_keys: list[str] = [key for key in ("nodes", "events") if key in grid]
         return self._checked(Layout("events", _types(grid), list(grid), size_keys))
 
     def realise(self, cell: Cell) -> EventRealisation:

@@ -106,7 +106,7 @@ def _autoscaled_kinds(workers: list[dict[str, float]]) -> list[dict[str, float]]
 @contextmanager
 def _own_token() -> Iterator[None]:
     """Given a token, Ray writes none to the home folder. It keeps the first that it reads unless told."""
-    from ray._raylet import AuthenticationTokenLoader
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     forget = AuthenticationTokenLoader.instance().reset_cache
     try:

@@ -124,7 +124,8 @@ def load_design(source: DesignSource = None) -> Design:
     settings = DEFAULT_DESIGN if source is None else source
     top = checked(_Top, settings if isinstance(settings, Mapping) else _read(Path(settings)))
     streams = None if top.streams is None else checked_streams(top.streams)
-    generation, grid, estimators, predictors = None, {}, [], []
+    grid: Grid = {}
+    generation, estimators, predictors = None, [], []
     methods = checked(_Methods, top.methods or {}, "methods")
     if streams is None or top.grid is not None or top.mechanism is not None:
         generation, grid = _generation(top, methods)

@@ -16,7 +16,7 @@ from study.sweep.usage import Usage
 
 def run_in_process(plan: Plan, store: Store, streams: Mapping[str, Events], progress: Progress) -> Usage:
     """Run the plan's batches one after another. A unit that fails is recorded, and shows its traceback."""
-    usage, started, traced = Usage(most_cpus=1), time.perf_counter(), set()
+    usage, started, traced = Usage(most_cpus=1), time.perf_counter(), set[str]()
     # As on Ray's workers: sums would otherwise depend on the number of threads.
     with threadpool_limits(1, user_api="blas"):
         for lane in plan.lanes:

@@ -1,5 +1,6 @@
 """From a design to stored rows: every check first, then a runner."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +23,7 @@ from study.sweep.in_process import run_in_process
 from study.sweep.plan import Plan
 from study.sweep.streams import fingerprint, read_streams
 from study.sweep.usage import Usage
+from study.sweep.warming import warming
 
 JOB_RESULTS = "~/study-results"
 
@@ -86,7 +88,10 @@ class Launch:
         private = is_private(self.address)
         cpus = affordable_cpus(plan, self.cpus) if private else self.cpus
         gpus = any(lane.needs.gpus for lane in plan.lanes)
-        with connect(self.address, cpus, gpus, self.design.parts()) as runtime_env:
+        with (
+            warming(plan) if private else nullcontext(),
+            connect(self.address, cpus, gpus, self.design.parts()) as runtime_env,
+        ):
             from study.sweep.on_ray import RayRunner
 
             check_cluster(plan, private)

@@ -48,6 +48,10 @@ class Queue:
     def observe(self, batch: Batch, seconds: float) -> None:
         self._pace, self._measured = (self._pace + seconds / batch.seconds) / 2, True
 
+    def sample(self) -> HistoryBatch | None:
+        """The cheapest history that runs built-in code only. It stays in the queue."""
+        return None
+
     def _cut(self, seconds: float) -> Batch:
         raise NotImplementedError
 
@@ -67,6 +71,9 @@ class _HistoryQueue(Queue):
         self._work = work
         # Costly points go first, so that none is left to run alone at the end.
         self._spans = deque(sorted(work.spans, key=lambda span: -span.cost.seconds))
+
+    def sample(self) -> HistoryBatch | None:
+        return None if self._work.runs_own_code else replace(self._work, spans=(self._spans[-1][:1],))
 
     def _cut(self, seconds: float) -> Batch:
         taken: list[Span] = []

@@ -19,7 +19,7 @@ _Rows = dict[str, list[dict[str, Any]]]
 
 def pose_problems(batch: HistoryBatch) -> list[Problem]:
     """Generate each history and reduce it to what an estimator sees, one problem per unit."""
-    problems = []
+    problems: list[Problem] = []
     for cell, estimators in batch.histories():
         problems += map(batch.generation.mechanism.realise(cell).problem, estimators)
     return problems

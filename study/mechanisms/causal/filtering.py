@@ -159,7 +159,7 @@ def _wait(
             belief[state] += value
             added += value
             moved += abs(value)
-        total, size, order = total + added, moved, order + 1
+        total, size, order = total + float(added), float(moved), order + 1
     scale = np.float32(_TOTAL / total)
     for state in range(states):
         belief[state] = abs(belief[state]) * scale + np.float32(_LEAST_MASS)
