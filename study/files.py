@@ -1,6 +1,7 @@
 """Tables as bytes, and files written whole or not at all."""
 
 import errno
+import hashlib
 import io
 import os
 import shutil
@@ -10,6 +11,10 @@ from pathlib import Path
 import polars as pl
 
 from study.errors import StudyError
+
+
+def digest(content: bytes) -> str:
+    return hashlib.blake2b(content, digest_size=12).hexdigest()
 
 
 def parquet_bytes(table: pl.DataFrame) -> bytes:
@@ -28,6 +33,11 @@ def zip_bytes(members: dict[str, bytes]) -> bytes:
         for name, content in members.items():
             archive.writestr(name, content)
     return buffer.getvalue()
+
+
+def drafts_of(path: Path) -> list[Path]:
+    """What killed calls of `write_atomically` left behind. The name may be a glob pattern."""
+    return [draft for draft in path.parent.glob(f".{path.name}.*.draft") if draft.suffixes[-2][1:].isdigit()]
 
 
 def write_atomically(path: Path, content: bytes) -> None:

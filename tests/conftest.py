@@ -15,7 +15,10 @@ from polars.testing import assert_frame_equal
 from study.progress import silent
 from study.results.folder import read_table
 from study.results.local_mlflow import local_uri
+from study.results.publisher import Publisher
 from study.results.store import locked
+from study.results.summaries import summarise
+from study.results.tables import Results
 from study.results.tracking import MLFLOW_QUIET, open_client
 from study.sweep import environment
 from study.sweep.launch import Launch
@@ -35,9 +38,9 @@ class Harness:
     """Helpers for tests that run real studies. Every process that they start is ended by its id."""
 
     @staticmethod
-    def store_rows(design, folder):
+    def store_rows(design, folder, **options):
         """Run a design into a folder in this process, with no report and no MLflow."""
-        launch = Launch.checked(design, folder, ray=False, address=None, cpus=None)
+        launch = Launch.checked(design, folder, ray=False, address=None, cpus=None, **options)
         with locked(folder) as store:
             launch.run(store, silent)
         return folder
@@ -48,16 +51,24 @@ class Harness:
             return read_table(cls.store_rows(design, Path(folder)), table)
 
     @staticmethod
+    def log(folder, uri=None, headline=None):
+        """Log a folder to MLflow from this process, with no report. Gives the run's and experiment's ids."""
+        with tempfile.TemporaryDirectory() as scratch:
+            publisher = Publisher(folder, uri, Path(scratch))
+            publisher.log_children(folder, summarise(Results.read(folder)))
+            return publisher.log_parent(headline or {})
+
+    @staticmethod
     def runs(folder, uri=None):
         client = open_client(uri or local_uri(folder))
         return client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
 
     @staticmethod
-    def wait_for(condition, seconds=240):
+    def wait_for(condition, seconds=240, pause=0.02):
         deadline = time.monotonic() + seconds
         while not (value := condition()):
             assert time.monotonic() < deadline, "gave up waiting"
-            time.sleep(0.02)
+            time.sleep(pause)
         return value
 
     @staticmethod
@@ -82,10 +93,10 @@ class Harness:
 
     @classmethod
     @contextmanager
-    def started(cls, *arguments, **options):
-        """A `python` process, which is ended afterwards with all that it started."""
+    def started(cls, *arguments, program=sys.executable, **options):
+        """A process, by default `python`, which is ended afterwards with all that it started."""
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
-        with psutil.Popen([sys.executable, *map(str, arguments)], **options) as process:
+        with psutil.Popen([program, *map(str, arguments)], **options) as process:
             try:
                 yield process
             finally:

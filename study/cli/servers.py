@@ -1,10 +1,13 @@
 """Commands that serve a study to a browser, on loopback."""
 
+import json
 import os
+import re
 import sys
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import quote
 
 import typer
 
@@ -20,30 +23,34 @@ _DASHBOARDS = (_PACKAGE if (_PACKAGE / "dashboards").is_dir() else _PACKAGE.pare
 _MARIMO_OFFLINE = {"MARIMO_SERVER_SKIP_UPDATE_CHECK": "1", "MARIMO_TRACING": "false"}
 
 
-@commands.command(epilog="Example: study ui results/paper --port 5000")
+@commands.command(epilog="Example: study ui results/paper results/noise --port 5000")
 def ui(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A study's folder.")], port: Port = 5000
+    places: Annotated[
+        list[str], typer.Argument(metavar="DIR... | URI", help="Studies' folders, or one MLflow database.")
+    ],
+    port: Port = 5000,
 ) -> None:
-    """Open MLflow on a study."""
-    from study.pipeline import report_study
-    from study.results.local_mlflow import DATABASE, follow_folder, local_uri
-    from study.results.tracking import MLFLOW_QUIET
+    """Open MLflow on one or more studies."""
+    from study.pipeline import refresh_view
+    from study.results.tracking import MLFLOW_QUIET, is_server, study_experiments
 
     address = _free_address(port)
-    if not (folder / DATABASE).exists() and (problem := report_study(folder).tracking_error):
-        raise StudyError(f"could not log {folder} to MLflow: {problem}")
-    follow_folder(folder)
-    options = [
-        "--backend-store-uri",
-        local_uri(folder),
-        "--workers",
-        "1",
-        "--uvicorn-opts",
-        "--no-access-log",
-    ]
-    # A folder's own database has one experiment.
-    page = f"{port}/#/experiments/1/runs?workflowType=machine_learning"
-    _serve("MLflow", page, ["mlflow", "ui", *options, *address], MLFLOW_QUIET)
+    if not any("://" in place for place in places):
+        uri, experiments = refresh_view([Path(place) for place in places])
+    elif len(places) > 1:
+        raise StudyError("give folders, or one URI: `study report DIR --tracking-uri URI` adds a study to it")
+    elif is_server(uri := places[0]):
+        print(f"That server shows its own studies: open {re.sub(r'://.*@', '://', uri)} in a browser.")
+        return
+    else:
+        experiments = study_experiments(uri)
+    if len(experiments) == 1:
+        page = f"experiments/{experiments[0]}/runs?workflowType=machine_learning"
+    else:
+        page = f"compare-experiments/s?experiments={quote(json.dumps(experiments, separators=(',', ':')))}"
+    command = ["mlflow", "ui", "--workers", "1", "--uvicorn-opts", "--no-access-log", *address]
+    # The address may hold a password, which an argument would show to every user of the machine.
+    _serve("MLflow", f"{port}/#/{page}", command, MLFLOW_QUIET | {"MLFLOW_BACKEND_STORE_URI": uri})
 
 
 @commands.command(epilog="Example: study explore results/paper results/noise --port 2718")

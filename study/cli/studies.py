@@ -4,7 +4,7 @@ import shlex
 import sys
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -48,15 +48,22 @@ def run(
     ray: Annotated[
         bool, typer.Option(help="--no-ray runs in this process, for debugging and small work.")
     ] = True,
+    changed_code: Annotated[
+        Literal["refuse", "recompute", "keep"],
+        typer.Option(
+            help="What to do with stored rows of your own methods or mechanism if their code changed."
+        ),
+    ] = "refuse",
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what the run would take.")] = False,
 ) -> None:
     """Run, resume or extend a study."""
     from study.pipeline import run_study
-    from study.sweep.launch import Launch, results_folder
+    from study.sweep.launch import Launch, home_is_mlflow, results_folder
 
     if dry_run:
+        folder = results_folder(out, tracking_uri)
         print_needs(
-            Launch.checked(design, results_folder(out, tracking_uri), ray=ray, address=address, cpus=cpus)
+            Launch.checked(design, folder, ray=ray, address=address, cpus=cpus, changed_code=changed_code)
         )
         return
     try:
@@ -68,6 +75,7 @@ def run(
                 cpus=cpus,
                 address=address,
                 tracking_uri=tracking_uri,
+                changed_code=changed_code,
                 progress=progress,
             )
     except KeyboardInterrupt:
@@ -85,6 +93,8 @@ def run(
             f"units that kept failing: {len(outcome.failures):,} (see failures.parquet; a new run retries). "
             f"The first: {first['error'].splitlines()[0]}\nTo replay it alone: {first['replay']}"
         )
+    if outcome.tracking_error and home_is_mlflow(tracking_uri):
+        raise StudyError("the results are on the head only: submit the job again to send them to MLflow")
 
 
 @commands.command(epilog="Example: study report results/paper")
@@ -95,6 +105,8 @@ def report(folder: Folder, tracking_uri: TrackingUri = None) -> None:
     with progress_bar() as progress:
         outcome = report_study(folder, tracking_uri=tracking_uri, progress=progress)
     _print_outcome(outcome, tracking_uri)
+    if outcome.tracking_error and tracking_uri:
+        raise typer.Exit(1)
 
 
 @commands.command(
@@ -105,12 +117,12 @@ def fetch(
         str, typer.Argument(metavar="RUN", help="The id of the study's parent run, or its name.")
     ],
     tracking_uri: Annotated[
-        str, typer.Option(metavar="URI", help="The MLflow server that it was logged to.")
+        str, typer.Option(metavar="URI", help="The MLflow server or database that it was logged to.")
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")],
 ) -> None:
     """Download a study's tables, figures and report from MLflow."""
-    from study.results.tracking import fetch_study
+    from study.results.artifacts import fetch_study
 
     fetch_study(name, tracking_uri, out)
     print(f"Report: {out / 'report.html'}")

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+import tomli_w
 
+from study.files import digest
 from study.results.schema import FORMAT_VERSION, METHOD_KEY, Layout, typed
 
 _FORMAT_1 = Layout(
@@ -50,6 +52,8 @@ def current_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
         **manifest,
         "format": FORMAT_VERSION,
         "design": design,
+        "design_file": digest(tomli_w.dumps(manifest["design"]).encode()),
+        "history": [{"id": "format-1", "design": design, "versions": manifest["versions"], "discarded": {}}],
         "layout": asdict(_FORMAT_1),
         "methods": {
             "estimation": old["estimators"] if "grid" in design else [],
@@ -93,3 +97,11 @@ def unplanned_rows(rows: pl.DataFrame, table: str, manifest: dict[str, Any]) -> 
         for key in design["grid"].keys() & set(rows.columns):
             tests.append(pl.col(key).is_in(pl.Series(design["grid"][key], dtype=rows.schema[key]).implode()))
     return len(rows) - len(rows.filter(tests))
+
+
+def format_1_params(table: str, params: dict[str, str]) -> dict[str, str]:
+    """The parameters by which format 1 knew an MLflow run: without `pool`, where it had that one."""
+    if table != "evaluation":
+        return params
+    pool = pl.DataFrame([params]).select(_HOW_FORMAT_1_SCORED[table]["pool"]).item()
+    return {key: value for key, value in params.items() if (key, value) != ("pool", pool)}

@@ -9,11 +9,15 @@ from typing import Any
 import polars as pl
 
 from study.files import parquet_bytes, zip_bytes
+from study.results.folder import reading
 from study.results.migration import current_rows
 from study.results.schema import Layout
 
 Records = Mapping[str, list[dict[str, Any]]]
 """Rows by table."""
+
+PARTS = "parts"
+PART_NAME = "[0-9a-f]" * 32 + ".zip"
 
 
 def pack(records: Records, layout: Layout) -> bytes:
@@ -27,9 +31,14 @@ def _frame(rows: list[dict[str, Any]], schema: dict[str, Any]) -> pl.DataFrame:
     return pl.DataFrame({column: [row.get(column) for row in rows] for column in schema}, schema=schema)
 
 
+def part_files(folder: Path) -> list[Path]:
+    """The parts that wait in a study's folder. Any other file beside them is the user's."""
+    return sorted((folder / PARTS).glob(PART_NAME))
+
+
 def unpack(part: Path | io.BytesIO, name: str, layout: Layout) -> pl.DataFrame:
     """A part's rows of one table."""
-    with zipfile.ZipFile(part) as archive:
+    with reading(part if isinstance(part, Path) else Path("a part")), zipfile.ZipFile(part) as archive:
         if name not in archive.namelist():
             return pl.DataFrame(schema=layout.schema(name))
         rows = pl.read_parquet(archive.read(name))

@@ -1,26 +1,20 @@
-"""MLflow as a view of a study: one parent run, and a child for each grid point and method.
+"""Talking to MLflow: a client that neither waits for ever nor gives up on a busy server, and its runs."""
 
-The Parquet tables are the record. Logging can be repeated at any time, and only brings the view up to date.
-"""
-
-import hashlib
 import json
 import logging
 import math
 import os
+import posixpath
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import polars as pl
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from study.errors import StudyError
-from study.results.folder import read_layout, read_manifest, read_table
-from study.results.local_mlflow import artifact_root
-from study.results.schema import MANIFEST
-from study.results.store import result_files
+from study.files import digest
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -33,20 +27,84 @@ MLFLOW_QUIET = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
 """Apply these before importing MLflow, and it sends nothing out."""
+_BOUNDED = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_HTTP_RESPECT_RETRY_AFTER_HEADER": "false",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "PGCONNECT_TIMEOUT": "30",
+}
+"""MLflow's defaults wait for many minutes on a server that is down. The user's own values are kept."""
+_TIMEOUT = "MLFLOW_HTTP_REQUEST_TIMEOUT"
+_FIRST_ANSWER, _LATER_ANSWERS, _BUSY_SECONDS = 10, 30, 120
+_BUSY = re.compile(r"too many (429|503) error responses")
 _OPENS_ON_RUNS = {"mlflow.experimentKind": "custom_model_development"}
 """Without this tag the UI opens an experiment on its pages for language models."""
+_LONGEST_NAME = 250
+
+Result = TypeVar("Result")
+
+
+class _PatientClient:
+    def __init__(self, client: "MlflowClient") -> None:
+        self._client = client
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._client, name)
+        return partial(patiently, found) if callable(found) else found
+
+
+def patiently(call: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
+    """Repeat a call for as long as a rate limit may last. MLflow has one count for these and for silence."""
+    deadline, pause = time.monotonic() + _BUSY_SECONDS, 1
+    while True:
+        try:
+            return call(*arguments, **options)
+        except Exception as error:
+            if not _BUSY.search(str(error)) or time.monotonic() > deadline:
+                raise
+        time.sleep(pause)
+        pause = min(2 * pause, 15)
 
 
 def open_client(uri: str) -> "MlflowClient":
-    os.environ.update(MLFLOW_QUIET)
-    # MLflow's default is minutes of retries against a server that is down.
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
-    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    """This sets up the process's environment and logging for MLflow, so a study does it in another."""
+    os.environ.update(_BOUNDED | dict(os.environ) | MLFLOW_QUIET)
     from mlflow import MlflowClient
 
     for chatty in ("mlflow", "alembic", "urllib3"):
         logging.getLogger(chatty).setLevel(logging.ERROR)
-    return MlflowClient(uri)
+    client = cast(MlflowClient, _PatientClient(MlflowClient(uri)))
+    if is_server(uri) and _TIMEOUT not in os.environ:
+        os.environ[_TIMEOUT] = str(_FIRST_ANSWER)
+        try:
+            client.search_experiments(max_results=1)
+        finally:
+            del os.environ[_TIMEOUT]
+        os.environ[_TIMEOUT] = str(_LATER_ANSWERS)
+    return client
+
+
+@contextmanager
+def consulting(uri: str) -> Iterator["MlflowClient"]:
+    """A client for reading from an existing store, whose failures are one line."""
+    try:
+        if (database := database_file(uri)) and not database.is_file():
+            raise StudyError(f"there is no database {database}")
+        yield open_client(uri)
+    except StudyError:
+        raise
+    except Exception as error:
+        raise StudyError(f"could not read from MLflow: {explain(error)}") from None
+
+
+def study_experiments(uri: str) -> list[str]:
+    """The ids of the experiments that hold studies."""
+    with consulting(uri) as client:
+        found = sorted({run.info.experiment_id for run in find_runs(client, "study.key", "parent")})
+    if not found:
+        raise StudyError("that database holds no study: add one with `study report DIR --tracking-uri URI`")
+    return found
 
 
 def explain(error: Exception) -> str:
@@ -59,75 +117,38 @@ def is_server(uri: str) -> bool:
     return uri.startswith(("http", "databricks"))
 
 
-def _database_file(uri: str) -> Path | None:
+def database_file(uri: str) -> Path | None:
     from sqlalchemy import make_url
 
     return Path(make_url(uri).database or "") if uri.startswith("sqlite:") else None
 
 
+def artifact_root(folder: Path) -> str:
+    return (folder.resolve() / "mlartifacts").as_uri()
+
+
 def experiment_for(client: "MlflowClient", name: str, folder: Path) -> str:
-    """The id of the experiment called `name`. Without a server, its artifacts go beside the database."""
+    """The id of the experiment called `name`. Without a server, a new one keeps its artifacts in `folder`."""
     # A deleted experiment keeps its name taken.
     while (experiment := client.get_experiment_by_name(name)) and experiment.lifecycle_stage != "active":
         name += "+"
     if experiment:
         return experiment.experiment_id
-    served = is_server(client.tracking_uri)
-    home = database.parent if (database := _database_file(client.tracking_uri)) else folder
-    return client.create_experiment(name, None if served else artifact_root(home), _OPENS_ON_RUNS)
+    root = None if is_server(client.tracking_uri) else artifact_root(folder)
+    return client.create_experiment(name, root, _OPENS_ON_RUNS)
 
 
-def log_children(client: "MlflowClient", folder: Path, summaries: dict[str, pl.DataFrame]) -> "Run":
-    """Bring the study's child runs up to date, and give their parent.
-
-    `summaries` has, for each result table, one row per child: its key columns, then its metrics.
-    """
-    manifest = read_manifest(folder)
-    design, study_tag = manifest["design"], {"study.id": manifest["id"]}
-    runs = {
-        run.data.tags.get("study.key"): run
-        for run in _search(client, f"tags.`study.id` = '{manifest['id']}'")
-    }
-    parent = runs.get("parent") or client.create_run(
-        experiment_for(client, design["name"], folder),
-        tags={**study_tag, "study.key": "parent"},
-        run_name=design["name"],
-    )
-    for table, summary in summaries.items():
-        keys = [key for key in read_layout(folder).keys(table) if key in summary.columns]
-        varied = [key for key in keys[:-1] if summary[key].n_unique() > 1]
-        for row in summary.iter_rows(named=True):
-            params = {key: str(value) for key in keys if (value := row.pop(key)) is not None}
-            key = _digest(params)
-            named = [params[keys[-1]], *(f"{name}={params[name]}" for name in varied if name in params)]
-            tags = {
-                "mlflow.parentRunId": parent.info.run_id,
-                "mlflow.runName": " ".join(named),
-                "table": table,
-            }
-            identity = {**study_tag, "study.key": key, **tags}
-            child = runs.get(key) or client.create_run(parent.info.experiment_id, tags=identity)
-            update_run(client, child, params, row, tags)
-    return parent
+def find_runs(client: "MlflowClient", key: str, value: str) -> list["Run"]:
+    """The runs of every experiment that have a tag, newest first."""
+    experiments = [experiment.experiment_id for experiment in _pages(client.search_experiments)]
+    search = partial(client.search_runs, experiments, f"tags.`{key}` = '{value}'")
+    return list(_pages(search)) if experiments else []
 
 
-def log_parent(client: "MlflowClient", folder: Path, parent: "Run", headline: dict[str, float]) -> None:
-    """Give the parent the study's files, design, versions and headline figures."""
-    manifest = read_manifest(folder)
-    design = manifest["design"]
-    for path in (folder / name for name in result_files(read_layout(folder))):
-        if path.is_dir():
-            client.log_artifacts(parent.info.run_id, str(path), path.name)
-        elif path.exists():
-            client.log_artifact(parent.info.run_id, str(path))
-    # Tags, not parameters: extending a study changes its design, and MLflow's parameters cannot change.
-    tags = {f"version.{name}": version for name, version in manifest["versions"].items()}
-    tags |= {"mlflow.runName": design["name"], "study.design": json.dumps(design)[:8000]}
-    failed = len(read_table(folder, "failures"))
-    params = {"seed": str(design["seed"]), "format": str(manifest["format"])}
-    update_run(
-        client, parent, params, {**headline, "failed_units": failed}, tags, "FAILED" if failed else "FINISHED"
-    )
+def _pages(search: Callable[..., Any]) -> Iterator[Any]:
+    yield from (page := search())
+    while page.token:
+        yield from (page := search(page_token=page.token))
 
 
 def update_run(
@@ -138,62 +159,46 @@ def update_run(
     tags: dict[str, str] | None = None,
     status: str = "FINISHED",
 ) -> None:
-    """Log to a run and end it, unless it already says the same."""
+    """Log to a run and set its status, unless it already says the same. What users added to it stays."""
     from mlflow.entities import Metric, Param, RunTag
 
     # MLflow would show an infinity as 1.8e308, so it is left out; NaN withdraws a value logged earlier.
+    named = {_as_key(name): value for name, value in metrics.items()}
     finite = {
-        name: float(value) for name, value in metrics.items() if value is not None and math.isfinite(value)
+        name: float(value) for name, value in named.items() if value is not None and math.isfinite(value)
     }
-    digest = _digest([finite, tags])
-    if run.data.tags.get("study.digest") == digest and run.info.status == status:
+    stamp = digest_of([finite, params, tags])
+    if run.data.tags.get("study.digest") == stamp and run.info.status == status:
         return
-    values, now = dict.fromkeys(run.data.metrics, math.nan) | finite, int(time.time() * 1000)
-    new_tags = {**(tags or {}), "study.digest": digest}.items() - run.data.tags.items()
+    ours = {*named, *run.data.tags.get("study.metrics", "").split(",")}
+    values, now = dict.fromkeys(ours & run.data.metrics.keys(), math.nan) | finite, int(time.time() * 1000)
+    record = {"study.digest": stamp, "study.metrics": ",".join(finite)[:5000]}
     client.log_batch(
         run.info.run_id,
         [Metric(name, value, now, 0) for name, value in values.items()],
-        [Param(name, value) for name, value in params.items()],
-        [RunTag(name, value) for name, value in new_tags],
+        # A parameter cannot change, not even from 1 to 1.0.
+        [
+            Param(_as_key(name), value)
+            for name, value in params.items()
+            if _as_key(name) not in run.data.params
+        ],
+        [RunTag(name, value) for name, value in ((tags or {}) | record).items() - run.data.tags.items()],
     )
     client.set_terminated(run.info.run_id, status)
 
 
-def fetch_study(run: str, uri: str, folder: Path) -> None:
-    """Download a study from its parent run, given by id or, for the latest of that name, by name."""
-    if folder.exists() and any(folder.iterdir()):
-        raise StudyError(f"{folder} is not empty: choose another --out")
-    if "://" not in uri or ((database := _database_file(uri)) and not database.is_file()):
-        raise StudyError("--tracking-uri must be a server's address, or sqlite:/// and an existing database")
-    try:
-        _download(open_client(uri), run, folder)
-    except StudyError:
-        raise
-    except Exception as error:
-        raise StudyError(f"could not fetch from MLflow: {explain(error)}") from None
+def _as_key(name: str) -> str:
+    """MLflow's keys are paths of letters, digits, spaces and `_-.:`, which a label need not be."""
+    key = re.sub(r"[^\w\-.:/ ]", "_", name)
+    if posixpath.normpath(key) != key or key.startswith(("/", "..")) or key == ".":
+        key = re.sub(r"[./]", "_", key)
+    return shortened(key)
 
 
-def _download(client: "MlflowClient", run: str, folder: Path) -> None:
-    parents = _search(client, "tags.`study.key` = 'parent'")
-    found = next((parent for parent in parents if run in (parent.info.run_id, parent.info.run_name)), None)
-    if found is None or MANIFEST not in {file.path for file in client.list_artifacts(found.info.run_id)}:
-        raise StudyError(f"that tracking server has no study with the id or name {run!r}")
-    folder.mkdir(parents=True, exist_ok=True)
-    client.download_artifacts(found.info.run_id, "", str(folder))
-    # Artifacts cannot be deleted, so the failures of an earlier attempt may still be there.
-    if found.info.status == "FINISHED":
-        (folder / "failures.parquet").unlink(missing_ok=True)
+def shortened(name: str) -> str:
+    """A name that MLflow takes, and that still differs from others."""
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 9]} {digest_of(name)[:8]}"
 
 
-def _search(client: "MlflowClient", condition: str) -> Iterator["Run"]:
-    """Matching runs of every experiment, newest first."""
-    experiments = [experiment.experiment_id for experiment in client.search_experiments(max_results=50_000)]
-    page = client.search_runs(experiments, condition)
-    yield from page
-    while page.token:
-        page = client.search_runs(experiments, condition, page_token=page.token)
-        yield from page
-
-
-def _digest(value: object) -> str:
-    return hashlib.blake2b(json.dumps(value, sort_keys=True).encode(), digest_size=12).hexdigest()
+def digest_of(value: object) -> str:
+    return digest(json.dumps(value, sort_keys=True).encode())

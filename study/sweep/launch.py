@@ -1,27 +1,38 @@
 """From a design to stored rows: every check first, then a runner."""
 
-from contextlib import nullcontext
-from dataclasses import dataclass
-from functools import cached_property
+import tomllib
+from contextlib import nullcontext, suppress
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from study.errors import StudyError
+from study.files import digest
 from study.prediction.registry import make_predictor
 from study.progress import Progress
-from study.results.folder import read_manifest
-from study.results.schema import MANIFEST
-from study.results.store import Store, stored_keys, widened
+from study.results.contents import DESIGN_FILE, made_by, stored_keys
+from study.results.folder import holds_study, read_manifest
+from study.results.store import Store
 from study.results.tracking import is_server
 from study.streams.events import Events
 from study.sweep.capacity import affordable_cpus, check_driver, check_machine
 from study.sweep.cluster import is_private
-from study.sweep.compatibility import check_compatible, pinned_settings
+from study.sweep.compatibility import (
+    ChangedCode,
+    Continuation,
+    Provenance,
+    check_loaded_code,
+    code_fingerprints,
+    continuation,
+    parts_by_role,
+)
 from study.sweep.design import Design, DesignSource, load_design
 from study.sweep.environment import inside_job
 from study.sweep.in_process import run_in_process
-from study.sweep.plan import Plan
-from study.sweep.streams import fingerprint, read_streams
+from study.sweep.plan import Plan, log
+from study.sweep.streams import read_streams
 from study.sweep.usage import Usage
 from study.sweep.warming import warming
 
@@ -30,7 +41,11 @@ JOB_RESULTS = "~/study-results"
 
 @dataclass(frozen=True)
 class Launch:
-    """A design that has passed every check. Making one writes nothing."""
+    """A design that has passed every check. Making one writes nothing.
+
+    Attributes:
+        from_file: whether the design is the folder's own design.toml.
+    """
 
     design: Design
     folder: Path
@@ -38,48 +53,87 @@ class Launch:
     ray: bool
     address: str | None
     cpus: int | None
+    from_file: bool
+    provenance: Provenance
+    changed_code: ChangedCode
+    continuation: Continuation
 
     @classmethod
     def checked(
-        cls, source: DesignSource, folder: Path, *, ray: bool, address: str | None, cpus: int | None
+        cls,
+        source: DesignSource,
+        folder: Path,
+        *,
+        ray: bool,
+        address: str | None,
+        cpus: int | None,
+        changed_code: ChangedCode = "refuse",
     ) -> "Launch":
         """With no design, a folder that holds a study goes on with its own."""
-        resumed = source is None and (folder / MANIFEST).exists()
-        design = load_design(read_manifest(folder)["design"] if resumed else source)
+        design, from_file = _design_for(source, folder)
         if cpus is not None and cpus < 1:
             raise StudyError(f"--cpus must be 1 or more, not {cpus}")
         if address and not ray:
             raise StudyError("--no-ray runs in this process, so it takes no --address")
         check_driver(design)
+        streams = read_streams(design.streams)
+        # Before any constructor runs, since one may change the state of its module.
+        made = Provenance.of(design, streams)
+        if ray:
+            check_loaded_code(design.parts())
         for part in (*design.predictors, *design.stream_predictors):
             if part.own or part.settings:
                 make_predictor(part)
-        launch = cls(design, folder, read_streams(design.streams), ray, address, cpus)
-        check_compatible(folder, design, launch._fingerprints)
+        going_on = continuation(folder, design, made, changed_code)
+        launch = cls(design, folder, streams, ray, address, cpus, from_file, made, changed_code, going_on)
         check_machine(launch.plan(), cpus, here=not ray or is_private(address), ray=ray)
         return launch
 
     def plan(self) -> Plan:
-        layout = widened(self.design.layout, self.folder)
-        return Plan(
-            self.design, self.streams, lambda table: stored_keys(self.folder, table, layout), self.folder
-        )
+        """Units whose rows in a lesser table were lost run again, though their main rows are stored."""
+        lost = read_manifest(self.folder)["lost_tables"] if holds_study(self.folder) else []
+
+        def complete(table: str) -> pl.DataFrame:
+            keys = self._kept_keys(table)
+            if table == "estimation" and "coefficients" in lost:
+                return keys.clear()
+            if table != "evaluation" and set(lost) - {"coefficients"}:
+                return keys.filter(pl.col("model") + pl.col("replicate") > 0)
+            return keys
+
+        return Plan(self.design, self.streams, complete, self.folder)
 
     def run(self, store: Store, progress: Progress) -> Usage:
         """Compute and store what is missing. With nothing missing, Ray is not started."""
-        # Another run may have used the folder between the first check and the lock.
-        check_compatible(self.folder, self.design, self._fingerprints)
+        return self.compute(self.begin(store), store, progress)
+
+    def begin(self, store: Store) -> Plan:
+        """Record the design, and give what is left to do."""
         store.merge()
-        plan = self.plan()
-        store.begin(self._record(plan), widened(self.design.layout, self.folder))
-        if not plan.units:
-            return Usage()
+        # Another run may have used the folder between the first check and the lock.
+        going_on = continuation(self.folder, self.design, self.provenance, self.changed_code)
+        for label in going_on.unverified:
+            log.warning("The rows of %s have no fingerprint, and are taken to come from today's code", label)
+        if going_on.discarded:
+            store.discard(going_on.discarded)
+        now = replace(self, continuation=going_on)
+        store.begin(now._record(), going_on.layout, going_on.discarded, from_file=self.from_file)
+        return now.plan()
+
+    def compute(self, plan: Plan, store: Store, progress: Progress) -> Usage:
         try:
-            if self.ray:
-                return self._run_on_ray(plan, store, progress)
-            return run_in_process(plan, store, self.streams, progress)
+            if not plan.units:
+                usage = Usage()
+            elif self.ray:
+                usage = self._run_on_ray(plan, store, progress)
+            else:
+                usage = run_in_process(plan, store, self.streams, progress)
         finally:
             store.merge()
+            self._accept_state(store)
+        if not (self.folder / "failures.parquet").exists():
+            store.amend(lost_tables=[])
+        return usage
 
     def _run_on_ray(self, plan: Plan, store: Store, progress: Progress) -> Usage:
         from study.sweep.cluster import check_cluster, connect
@@ -99,31 +153,59 @@ class Launch:
                 plan, store, self.streams, progress, cpus=cpus, runtime_env=runtime_env, shared=not private
             ).run()
 
-    def _record(self, plan: Plan) -> dict[str, Any]:
-        design = self.design
-        methods = {
-            "estimation": design.estimators,
-            "prediction": design.predictors,
-            "evaluation": design.stream_predictors,
-        }
+    def _kept_keys(self, table: str) -> pl.DataFrame:
+        layout = self.continuation.layout
+        empty = pl.DataFrame(schema=layout.schema(table)).select(layout.keys(table))
+        if not holds_study(self.folder):
+            return empty
+        keys = stored_keys(self.folder, table).filter(~made_by(self.continuation.discarded, table))
+        return keys.cast(dict(empty.schema)) if len(keys) else empty
+
+    def _record(self) -> dict[str, Any]:
+        keys = {table: self._kept_keys(table) for table in ("evaluation", "estimation", "prediction")}
+        plan, roles = (
+            Plan(self.design, self.streams, keys.__getitem__, self.folder),
+            parts_by_role(self.design),
+        )
+        missing = {table: sum(queue.units for queue in plan.queues if queue.table == table) for table in keys}
         return {
-            "design": design.resolved(),
-            "methods": {table: [part.label for part in parts] for table, parts in methods.items()},
+            "design": self.design.resolved(),
+            "methods": {table: [part.label for part in roles[table]] for table in keys},
             "planned": plan.planned,
             "missing": plan.units,
-            "unplanned": {
-                table: len(stored_keys(self.folder, table, widened(design.layout, self.folder)))
-                - planned
-                + sum(queue.units for queue in plan.queues if queue.table == table)
-                for table, planned in plan.planned.items()
-            },
-            "pinned": pinned_settings(design),
-            "data": self._fingerprints,
+            "unplanned": {table: len(keys[table]) + missing[table] - plan.planned[table] for table in keys},
+            **asdict(self.provenance),
+            "code": self.continuation.code,
         }
 
-    @cached_property
-    def _fingerprints(self) -> dict[str, str]:
-        return {label: fingerprint(events) for label, events in self.streams.items()}
+    def _accept_state(self, store: Store) -> None:
+        """Code that fills a cache or counts its calls as it runs here is still the same code afterwards."""
+        code = read_manifest(self.folder)["code"]
+        with suppress(StudyError):
+            for role, fingerprints in code_fingerprints(self.design).items():
+                for label, now in fingerprints.items():
+                    code[role][label] = list(dict.fromkeys([*code[role][label], now]))
+        store.amend(code=code)
+
+
+def _design_for(source: DesignSource, folder: Path) -> tuple[Design, bool]:
+    """The design, and whether it is that of the folder's design.toml, as the user has edited it."""
+    file = folder / DESIGN_FILE
+    named = isinstance(source, str | Path) and Path(source).resolve() == file.resolve()
+    if not holds_study(folder) or not (named or source is None):
+        return load_design(source), False
+    manifest = read_manifest(folder)
+    if not file.is_file() or digest(file.read_bytes()) == manifest.get("design_file"):
+        return load_design(manifest["design"]), False
+    design = load_design(file)
+    if "name" not in tomllib.loads(file.read_text(encoding="utf-8-sig")):
+        design = replace(design, name=manifest["design"]["name"])
+    return design, True
+
+
+def home_is_mlflow(tracking_uri: str | None) -> bool:
+    """Whether results must reach the server, since the job's head may be gone at any time."""
+    return bool(tracking_uri and is_server(tracking_uri) and inside_job())
 
 
 def results_folder(out: str | Path, tracking_uri: str | None) -> Path:
@@ -139,7 +221,7 @@ def results_folder(out: str | Path, tracking_uri: str | None) -> Path:
         raise StudyError(
             "this job's MLflow database would be lost with Ray's copy of the upload: give its absolute path"
         )
-    if tracking_uri and is_server(tracking_uri):
+    if home_is_mlflow(tracking_uri):
         folder = Path(JOB_RESULTS).expanduser() / folder
     if not folder.is_absolute() or "runtime_resources" in folder.resolve().parts:
         raise StudyError(

@@ -17,6 +17,8 @@ from study.results.schema import METHOD_KEY
 from study.sweep import work
 from study.sweep.batches import HistoryBatch, Span, StreamBatch
 from study.sweep.design import Design, Generation, load_design
+from study.sweep.fingerprints import code_fingerprint
+from study.sweep.plan import log
 from study.sweep.streams import read_streams, stream_runs
 
 _UNMEASURED = Cost(0, 0)
@@ -26,13 +28,23 @@ def realisation_of(folder: Path, row: Mapping[str, Any]) -> Realisation:
     """The history that a row of one of the folder's tables describes."""
     manifest = read_manifest(folder)
     # Only the mechanism is needed, and the latest design may have named none.
-    kept = {
-        key: manifest["design"][key] for key in ("seed", "grid", "mechanism") if key in manifest["design"]
-    }
-    generation = _generation(load_design({"mechanism": manifest["pinned"].get("mechanism"), **kept}))
+    designs = [*(run["design"] for run in manifest["history"]), manifest["design"]]
+    if not (generating := [design for design in designs if "grid" in design]):
+        raise StudyError("this study generates no histories")
+    kept = {key: value for key, value in generating[-1].items() if key in ("seed", "grid", "mechanism")}
+    generation = _generation(load_design(kept))
+    source, accepted = generation.source, manifest["code"].get("mechanism", {})
+    if source.own and code_fingerprint(source) not in accepted[source.label]:
+        log.warning("The code of %s has changed, so this may not be the row's history", source.label)
     if missing := [key for key in generation.layout.history_keys if key not in row]:
         raise StudyError(f"the row has no {missing[0]}: pass a whole row about a generated history")
-    return generation.mechanism.realise(Cell.of_row(generation.seed, generation.layout, row))
+    # A key is stored as a fraction if any design gave it one, and this design may need whole numbers.
+    whole = {
+        key: int(row[key])
+        for key, kind in generation.layout.grid.items()
+        if kind == "int" and isinstance(row[key], float) and row[key].is_integer()
+    }
+    return generation.mechanism.realise(Cell.of_row(generation.seed, generation.layout, {**row, **whole}))
 
 
 def replay_unit(folder: Path, unit: str) -> pl.DataFrame:

@@ -13,7 +13,6 @@ import study
 from study.results.folder import read_layout, read_table
 from study.results.store import locked
 from study.sweep import work
-from study.sweep.compatibility import check_compatible
 from study.sweep.design import load_design
 from study.sweep.launch import Launch
 
@@ -62,16 +61,13 @@ def test_a_merge_that_was_cut_short_adds_no_row_twice(folder, tmp_path_factory):
 
 def test_changes_that_would_alter_stored_rows_are_named(folder):
     with pytest.raises(study.StudyError, match="seed = 0, not 1"):
-        check_compatible(folder, load_design({**SMALL, "seed": 1}), {})
+        plan_for({**SMALL, "seed": 1}, folder)
     with pytest.raises(study.StudyError, match=r"mechanism = causal, not causal\(theta"):
-        check_compatible(folder, load_design({"mechanism": "causal(theta=[[0]])"}), {})
+        plan_for({"mechanism": "causal(theta=[[0]])"}, folder)
     manifest = json.loads((folder / "study.json").read_text())
-    (folder / "study.json").write_text(json.dumps({**manifest, "data": {"calls": "abc"}}))
-    with pytest.raises(study.StudyError, match="calls has other events"):
-        check_compatible(folder, load_design(SMALL), {"calls": "xyz"})
     (folder / "study.json").write_text(json.dumps({**manifest, "format": 99}))
     with pytest.raises(study.StudyError, match="format 99"):
-        check_compatible(folder, load_design(SMALL), {})
+        plan_for(SMALL, folder)
 
 
 def test_somebody_elses_files_are_not_overwritten(tmp_path):
