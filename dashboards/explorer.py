@@ -15,14 +15,11 @@ with app.setup:
     import study
     from study.mechanisms.causal.realisation import describe_history
     from study.report import exploring
-    from study.report.figures import FIGURES
-    from study.report.figures.example import history_plot
-    from study.report.findings import find
+    from study.report.causal.figures.example import history_plot
+    from study.report.contents import find, make_plots, make_tables
     from study.report.findings.caveats import caveats
     from study.report.style import SCREEN_DPI, render, styled
-    from study.report.tables import make_tables
     from study.report.text import plain, symbol
-    from study.results.causal_keys import GRID, HISTORY
 
 
 @app.function
@@ -48,9 +45,7 @@ def picture(plot):
 
 @app.function
 def data_table(rows, **options):
-    formats = {
-        column.name: "{:.4g}".format for column in rows if column.dtype.is_float() and column.name not in GRID
-    }
+    formats = {column.name: "{:.4g}".format for column in rows if column.dtype.is_float()}
     return mo.ui.table(
         rows,
         format_mapping=formats,
@@ -117,7 +112,11 @@ def _(stored, table):
     _numbers = [column.name for column in _rows if column.dtype.is_numeric() and column.count()]
     _estimation = table.value == "estimation"
     _method = "estimator" if _estimation else "predictor"
-    _colours = ["study", _method, *(key for key in GRID if _rows[key].n_unique() > 1)]
+    _colours = [
+        "study",
+        _method,
+        *(key for key in next(iter(stored.values())).grid if _rows[key].n_unique() > 1),
+    ]
     _colour = next((key for key in ("study", "sigma", _method) if _rows[key].n_unique() > 1), _method)
     _x, _y = ("cr_bound", "squared_error") if _estimation else ("entropy", "mrr")
     x = mo.ui.dropdown(_numbers, value=_x, label="x", allow_select_none=False)
@@ -135,7 +134,9 @@ def _(colour, log_x, log_y, studies, table, x, y):
         rows.is_empty() or not {x.value, y.value} <= set(rows.columns), note("No row passes these filters.")
     )
     with styled():
-        chart = exploring.Chart(rows, x.value, y.value, colour.value, log_x.value, log_y.value)
+        chart = exploring.Chart(
+            next(iter(studies.values())), rows, x.value, y.value, colour.value, log_x.value, log_y.value
+        )
         chart.axes.figure.set_dpi(SCREEN_DPI)
         canvas = mo.ui.matplotlib(chart.axes, debounce=True)
     mo.vstack([canvas, note(f"{chart.caption} Drag a box to list the rows inside it.")])
@@ -143,10 +144,14 @@ def _(colour, log_x, log_y, studies, table, x, y):
 
 
 @app.cell
-def _(canvas, chart, rows, x, y):
+def _(canvas, chart, rows, studies, x, y):
     listed = chart.rows_within(canvas.value.get_mask) if canvas.value else rows
     mo.stop(listed.is_empty(), note("No row is inside the box."))
-    _keys = [key for key in ("study", "estimator", "predictor", *HISTORY) if key in rows.columns]
+    _keys = [
+        key
+        for key in ("study", "estimator", "predictor", *next(iter(studies.values())).history_keys)
+        if key in rows.columns
+    ]
     _shown = dict.fromkeys([x.value, y.value, *(key for key in _keys if rows[key].n_unique() > 1)])
     picked = data_table(
         listed.select(*_shown).with_row_index("row"),
@@ -225,11 +230,10 @@ def _(first, measure, second, studies):
 @app.cell
 def _(stored):
     _figures = {
-        plot.title: make
-        for makers in FIGURES.values()
-        for make in makers
+        plot.title: plot.name
         for results in stored.values()
-        if (plot := make(results))
+        for plots in make_plots(results).values()
+        for plot in plots
     }
     _tables = list(dict.fromkeys(made.title for results in stored.values() for made in make_tables(results)))
     mo.stop(not _figures and not _tables)
@@ -247,7 +251,13 @@ def _(stored):
 @app.cell
 def _(figure, studies):
     mo.stop(figure.value is None)
-    _plots = {name: figure.value(results) for name, results in studies.items()}
+    _plots = {
+        name: next(
+            (plot for plots in make_plots(results).values() for plot in plots if plot.name == figure.value),
+            None,
+        )
+        for name, results in studies.items()
+    }
     mo.vstack(
         [
             mo.vstack(

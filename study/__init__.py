@@ -36,6 +36,7 @@ _HOMES = {
     "run_study": "pipeline",
     "report_study": "pipeline",
     "replay": "pipeline",
+    "read_study": "report.reading",
 }
 __all__ = sorted(_HOMES)
 

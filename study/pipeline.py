@@ -14,7 +14,7 @@ from study.errors import StudyError
 from study.mechanisms.causal.simulation import History
 from study.progress import Progress, silent
 from study.results.contents import check_unclaimed
-from study.results.folder import holds_study, read_manifest, read_table
+from study.results.folder import holds_study, read_manifest
 from study.results.local_mlflow import ARTIFACTS, DATABASE, local_uri
 from study.results.mlflow_process import MlflowProcess, TrackingError, mlflow_process
 from study.results.schema import Layout
@@ -204,15 +204,14 @@ def _report(folder: Path, home: Path, tracking_uri: str | None, progress: Progre
 
 def _publish(folder: Path, mlflow: MlflowProcess, progress: Progress, usage: Usage) -> Outcome:
     progress("drawing the report", 0, 2)
-    mlflow.start("log_children", folder.resolve(), summarise(Results.read(folder)))
+    results = Results.read(folder)
+    mlflow.start("log_children", folder.resolve(), summarise(results))
     from study.report.page import write_report
 
-    report = write_report(folder)
+    report = write_report(results)
     progress("logging to MLflow", 1, 2)
     try:
         (run_id, experiment_id), problem = mlflow.call("log_parent", report.headline), None
     except TrackingError as error:
         run_id, experiment_id, problem = None, None, str(error)
-    return Outcome(
-        folder, report.findings, read_table(folder, "failures"), run_id, experiment_id, problem, usage
-    )
+    return Outcome(folder, report.findings, results.failures, run_id, experiment_id, problem, usage)

@@ -13,7 +13,6 @@ from study.report.marks import cloud, curves, quartiles, thinned
 from study.report.scales import Scale, frame
 from study.report.style import canvas, distinct_looks, graded_looks
 from study.report.text import plain, symbol
-from study.results.causal_keys import GRID, HISTORY, KEYS
 from study.results.summaries import MRR_GAP, NO_ESTIMATE, across_models, summarise
 from study.results.tables import Results
 
@@ -55,22 +54,25 @@ def stacked_rows(studies: dict[str, Results], table: str) -> pl.DataFrame:
         else results.ranked.select(pl.lit(name).alias("study"), pl.all(), MRR_GAP)
         for name, results in studies.items()
     )
+    grid = next(iter(studies.values())).grid
     return rows.select(
-        column.name for column in rows if column.name in GRID or column.count() or not len(rows)
+        column.name for column in rows if column.name in grid or column.count() or not len(rows)
     )
 
 
 class Chart:
     """One column against another. Along a grid key it shows quartiles across models, and otherwise rows."""
 
-    def __init__(self, rows: pl.DataFrame, x: str, y: str, colour: str, log_x: bool, log_y: bool) -> None:
+    def __init__(
+        self, results: Results, rows: pl.DataFrame, x: str, y: str, colour: str, log_x: bool, log_y: bool
+    ) -> None:
         self._rows, self._columns = rows, (x, y)
         log_x, log_y = log_x and not (rows[x] < 0).any(), log_y and not (rows[y] < 0).any()
         values = rows[colour].unique().sort().to_list()
         looks = graded_looks(values) if rows[colour].dtype.is_numeric() else distinct_looks(values)
         named = values[:: -(-len(values) // _MOST_COLOURS)]
         prefix = f"{symbol(colour)} = " * rows[colour].dtype.is_numeric()
-        summarised = x in GRID and y not in (*HISTORY, colour)
+        summarised = x in results.grid and y not in (*results.history_keys, colour)
         legend = {prefix + plain(key): replace(looks[key], line="-" * summarised) for key in named}
         _, (axes,) = canvas(1, legend=legend, height=2.6, wide=True)
         self.axes: Axes = axes
@@ -80,7 +82,7 @@ class Chart:
             apart = [
                 key for key in ("study", "estimator", "predictor") if key in rows.columns and key != colour
             ]
-            summary = across_models(rows, list(dict.fromkeys([*apart, colour, x])), quartiles=[y])
+            summary = across_models(results, rows, list(dict.fromkeys([*apart, colour, x])), quartiles=[y])
             self._x = Scale.of(symbol(x), log=log_x, marked=summary[x].drop_nulls().unique().to_list())
             self._y = Scale.of(y, quartiles(y).of(summary), log=log_y)
             for part in summary.partition_by(apart):
@@ -126,7 +128,7 @@ def compare(first: Results, second: Results, table: str, column: str) -> pl.Data
     stem, _, kind = column.rpartition("_")
     beside = ("_se", "_sd", "_count") if kind == "mean" else ("_q25", "_q75")
     sides = [summarise(results)[table] for results in (first, second)]
-    keys = [key for key in KEYS[table] if key in sides[0].columns]
+    keys = [key for key in first.layout.keys(table) if key in sides[0].columns]
     fixed = [key for key in keys if all(side[key].n_unique() == 1 for side in sides)]
     differing = [key for key in fixed if sides[0][key][0] != sides[1][key][0]]
     keys = [key for key in keys if key not in fixed]

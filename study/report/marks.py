@@ -1,5 +1,6 @@
 """The few ways in which figures show numbers: clouds of histories, curves, and rows of dots."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,8 +11,8 @@ from matplotlib.axes import Axes
 
 from study.arrays import Floats
 from study.report.scales import Scale, frame, frame_rows
-from study.report.style import GREY, INK, Look, graded_looks
-from study.report.text import SIGMA, plain
+from study.report.style import BLUE, GREY, INK, Look, distinct_looks, graded_looks
+from study.report.text import plain, symbol
 
 MOST_POINTS = 1500
 """A cloud of more histories than this only gets darker."""
@@ -52,12 +53,36 @@ def thinned(rows: pl.DataFrame, groups: int = 1) -> tuple[pl.DataFrame, str]:
     return rows[kept], f" A random {most:,} of the {len(rows):,} points are drawn; counts are of all."
 
 
-def sigma_looks(rows: pl.DataFrame) -> tuple[dict[float, Look], dict[str, Look]]:
-    """A shade for each sigma, and a legend of at most seven of them."""
-    looks = graded_looks(rows["sigma"].drop_nulls().unique().sort().to_list())
-    values = list(looks)
+def key_looks(rows: pl.DataFrame, key: str) -> tuple[dict[Any, Look], dict[str, Look]]:
+    """A look for each value of a key, and a legend of at most seven of them if there are several."""
+    values = rows[key].drop_nulls().unique().sort().to_list()
+    looks = graded_looks(values) if rows[key].dtype.is_numeric() else distinct_looks(values)
+    if len(values) < 2:
+        return dict.fromkeys(values, Look(BLUE)), {}
     named = [values[round(at)] for at in np.linspace(0, len(values) - 1, min(len(values), 7))]
-    return looks, {f"{SIGMA} = {plain(value)}": replace(looks[value], line="") for value in named}
+    return looks, {f"{symbol(key)} = {plain(value)}": replace(looks[value], line="") for value in named}
+
+
+def key_scale(rows: pl.DataFrame, key: str, label: str, log: bool = False) -> tuple[pl.DataFrame, Scale]:
+    """The rows with their `place` along a grid key, which may be text, and the scale for that."""
+    values = rows[key].drop_nulls().unique().sort()
+    if values.dtype.is_numeric():
+        return rows.with_columns(place=key), Scale.of(
+            label, log=log and values[0] > 0, marked=values.to_list()
+        )
+    return rows.with_columns(place=pl.col(key).rank("dense") - 1), Scale.of_names(
+        label, [*map(plain, values)]
+    )
+
+
+def loss_ceiling(medians: pl.Series) -> int:
+    """Well above every median. An overconfident fit's loss can be thousands of nats."""
+    return math.ceil(2 * max(medians.filter(medians.is_finite()), default=0)) + 1
+
+
+def crosses(numbers: pl.DataFrame) -> dict[str, Look]:
+    """The legend's entry for fits with no estimate, if there are any."""
+    return {"no estimate": CROSS} if numbers["no_estimate"].any() else {}
 
 
 def cloud(
@@ -81,8 +106,8 @@ def cloud(
                     *(scale.place(part[column]) for column, scale in (x, y)),
                     linestyle="",
                     marker=CROSS.marker if crossed else look.marker,
-                    markersize=size + 0.6 * crossed,
-                    markeredgewidth=0.6 * crossed,
+                    markersize=size + 0.6 if crossed else size,
+                    markeredgewidth=0.6 if crossed else 0,
                     color=look.colour,
                     alpha=alpha,
                     rasterized=len(rows) > MOST_POINTS,
@@ -126,14 +151,15 @@ def dots(
     by: str,
     looks: dict[Any, Look],
     title: str = "",
+    apart: bool = True,
 ) -> None:
     """A framed panel with a row for each name in `y`, holding a dot for each value of `by`.
 
-    Rows that are `chosen` get a ring.
+    A row's dots are set `apart`. Rows that are `chosen` get a ring.
     """
     frame_rows(axes, x[1], y[1], title)
     parts = rows.partition_by(by, as_dict=True)
-    for (key, look), shift in zip(looks.items(), dodge(len(looks), 0.24, 2.8), strict=True):
+    for (key, look), shift in zip(looks.items(), dodge(len(looks), 0.24 if apart else 0, 2.8), strict=True):
         if (part := parts.get((key,))) is not None:
             along = np.array([y[1].index(name) for name in part[y[0]]]) + shift
             placed = x[1].place(x[0].of(part))

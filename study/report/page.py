@@ -1,127 +1,90 @@
-"""report.html, and the figures and tables beside it."""
+"""A study's report."""
 
-import base64
-import math
-from dataclasses import dataclass
-from importlib.resources import files
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 import tomli_w
-from jinja2 import Environment, StrictUndefined
 
-from study.files import csv_bytes, write_atomically
-from study.report.exports import Exports
-from study.report.figures import FIGURES
-from study.report.findings import find
+from study.report.contents import Conclusions, conclusions, find, make_plots, make_tables
+from study.report.families import family_of
 from study.report.findings.caveats import caveats
-from study.report.formats import as_latex, as_markdown
-from study.report.style import DPI, SCREEN_DPI, render, styled
-from study.report.tables import make_tables
 from study.report.text import counted, listed, symbol
+from study.report.writing import Appendix, Page, write_page
 from study.results.tables import Results
 
-_LISTED_FAILURES = 20
+_LISTED_FAILURES, _ERROR_LENGTH = 20, 1000
 
 
-@dataclass(frozen=True)
-class Report:
-    """What a report hands on.
-
-    Attributes:
-        findings: the main findings, as plain sentences.
-        headline: their numbers, by name.
-    """
-
-    findings: list[str]
-    headline: dict[str, float]
-
-
-def write_report(folder: Path) -> Report:
-    """Write report.html, figures/ and tables/ from the rows stored in `folder`."""
-    results = Results.read(folder)
-    warnings, findings = list(caveats(results)), find(results)
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+def write_report(results: Results) -> Conclusions:
+    """Write report.html, figures/ and tables/ into the folder that the results were read from."""
+    page = Page(
+        results.manifest["design"]["name"],
+        _scope(results),
+        list(caveats(results)),
+        find(results),
+        " ".join(_terms(results)),
+        make_plots(results),
+        make_tables(results),
+        list(_appendices(results)),
     )
-    page = environment.from_string(
-        files("study.report").joinpath("page.html").read_text(encoding="utf-8")
-    ).render(
-        name=results.manifest["design"]["name"],
-        scope=_scope(results),
-        caveats=warnings,
-        findings=findings,
-        sections=_write_figures(results),
-        tables=_write_tables(results),
-        failures=results.failures.head(_LISTED_FAILURES).rows(named=True),
-        failed=len(results.failures),
-        design=_compact_toml(results.manifest["design"]),
-        versions=results.manifest["versions"],
-    )
-    write_atomically(folder / "report.html", page.encode())
-
-    everything = [*warnings, *findings]
-    metrics = {name: value for finding in everything for name, value in finding.metrics.items()}
-    return Report(
-        [str(finding) for finding in [finding for finding in everything if finding.main] or everything],
-        {name: float(value) for name, value in metrics.items() if value is not None and math.isfinite(value)},
-    )
-
-
-def _write_figures(results: Results) -> dict[str, list[dict[str, Any]]]:
-    exports = Exports(results.folder / "figures")
-    sections: dict[str, list[dict[str, Any]]] = {}
-    with styled():
-        for section, makers in FIGURES.items():
-            for make in makers:
-                if (plot := make(results)) is None:
-                    continue
-                name, numbers = make.__name__.replace("_", "-"), csv_bytes(plot.numbers)
-                # Counts in the caption are drawn too, and the order of methods decides their colours.
-                source = numbers + repr([plot.caption, results.estimators, results.predictors]).encode()
-                if not exports.holds(name, ("png", "pdf", "csv"), source):
-                    figure = plot.draw()
-                    exports.write(
-                        name,
-                        {"png": render(figure, "png"), "pdf": render(figure, "pdf"), "csv": numbers},
-                        source,
-                    )
-                png = (results.folder / "figures" / f"{name}.png").read_bytes()
-                # A PNG's width is at a fixed place in its header.
-                width = int.from_bytes(png[16:20]) * SCREEN_DPI // DPI
-                shown = {"name": name, "plot": plot, "png": base64.b64encode(png).decode(), "width": width}
-                sections.setdefault(section, []).append(shown)
-    exports.finish()
-    return sections
-
-
-def _write_tables(results: Results) -> list[dict[str, Any]]:
-    exports, shown = Exports(results.folder / "tables"), []
-    for table in make_tables(results):
-        cells = table.cells()
-        parts = table.title, table.caption, cells, len(table.labels)
-        exports.write(
-            table.name, {"csv": csv_bytes(table.numbers), "md": as_markdown(*parts), "tex": as_latex(*parts)}
-        )
-        shown.append({"table": table, "header": cells[0], "rows": cells[1:]})
-    exports.finish()
-    return shown
-
-
-def _compact_toml(design: dict[str, Any]) -> str:
-    """With each list on one line."""
-    return tomli_w.dumps(design).replace("[\n    ", "[").replace(",\n    ", ", ").replace(",\n]", "]")
+    write_page(page, results.folder)
+    return conclusions(results)
 
 
 def _scope(results: Results) -> str:
     parts = []
     if points := len(results.points):
-        along = f" over {listed([symbol(key) for key in results.varied])}" * bool(results.varied)
+        along = f" over {listed([symbol(key) for key in results.varied])}" if results.varied else ""
         parts.append(counted(points, "grid point") + along)
-    for rows, noun in ((results.estimation, "fit"), (results.prediction, "ranking")):
-        parts += [counted(len(rows), noun)] * bool(len(rows))
+    for names, noun in ((results.estimators, "estimator"), (results.predictors, "predictor")):
+        if names:
+            parts.append(counted(len(names), noun))
     if runs := len(results.evaluation):
-        parts.append(
-            f"{counted(runs, 'run')} on {counted(results.evaluation['data'].n_unique(), 'real stream')}"
-        )
+        streams = counted(results.evaluation["data"].n_unique(), "real stream")
+        parts.append(f"{counted(runs, 'run')} on {streams}")
     return " · ".join(parts)
+
+
+def _terms(results: Results) -> Iterator[str]:
+    yield "± is one standard error."
+    if len(results.points):
+        yield "A model is one draw of a mechanism's parameters, and a history is one run of a model."
+    if len(results.ranked) or len(results.evaluation):
+        yield (
+            "A query asks for an event's destination, and MRR is the mean of 1 / the rank of the true one. "
+            "Two predictors tie when the 95% interval of their paired difference holds zero."
+        )
+    if len(results.ranked):
+        yield (
+            "The oracle knows the model and its whole state. The best forecast knows the model, but sees "
+            "only past events, as a predictor does. Log loss is the oracle's entropy, plus the hidden part "
+            "that the best forecast adds, plus the avoidable part that a predictor failed to learn. KL is "
+            "the last two together."
+        )
+    if len(results.estimation):
+        yield "The bound is Cramér and Rao's: the least mean squared error of an unbiased estimate."
+    if len(results.points):
+        yield family_of(results).terms
+
+
+def _appendices(results: Results) -> Iterator[Appendix]:
+    if len(results.failures):
+        failures = results.failures.head(_LISTED_FAILURES).rows(named=True)
+        yield Appendix(
+            "Failures",
+            f"{len(failures)} of {len(results.failures):,}, each with the command that replays it alone. "
+            "All are in failures.parquet.",
+            [f"{failure['error'][:_ERROR_LENGTH]}\n$ {failure['replay']}" for failure in failures],
+        )
+    versions = ", ".join(f"{name} {version}" for name, version in results.manifest["versions"].items())
+    yield Appendix(
+        "Design",
+        "The design that last ran in this folder. The report covers every stored row, including those of "
+        f"earlier designs. Made with {versions}.",
+        [_compact_toml(results.manifest["design"])],
+    )
+
+
+def _compact_toml(design: dict[str, Any]) -> str:
+    """With each list on one line."""
+    return tomli_w.dumps(design).replace("[\n    ", "[").replace(",\n    ", ", ").replace(",\n]", "]")

@@ -1,108 +1,135 @@
-"""What the prediction rows say about each predictor. Node counts stay apart, since chance differs."""
+"""What the prediction rows say about each predictor.
 
-import numpy as np
+Histories are pooled only if they have the same nodes, since chance differs, and if the best forecast is
+known for all of them or for none.
+"""
+
+from collections.abc import Iterator
+
 import polars as pl
 
-from study.arrays import Floats
-from study.report.tradeoff import FEWEST_MODELS
-from study.results.causal_keys import GRID, HISTORY
-from study.results.summaries import MRR_GAP, across_models, per_model
-from study.results.tables import MODEL, Results, measured_once
+from study.report.comparison import BEST, verdict
+from study.report.families import family_of
+from study.results.summaries import BEST_GAP, MRR_GAP, across_models
+from study.results.tables import Results, distinct, measured_once
 
-CHANCE, STATE, FITTED, ORACLE = "chance", "state-only oracle", "fitted causal model", "true oracle"
-ENTROPY_SHARE, PREDICTOR_SHARE, EVERY_PREDICTOR = "entropy", "predictor", "all predictors"
-_JACKKNIFE_BLOCKS = 20
+CHANCE, BEST_FORECAST, ORACLE = "chance", "best forecast", "true oracle"
 
 
-def rung_names(results: Results) -> list[str]:
-    """From the bottom up, with the predictors in order of mean MRR."""
-    means = results.ranked.group_by("predictor").agg(pl.col("mrr").mean()).sort("mrr", "predictor")
-    return [CHANCE, *means["predictor"], STATE, FITTED, ORACLE]
+def group_keys(results: Results) -> list[str]:
+    return ["nodes", "best_known"] if "nodes" in results.size_keys else ["best_known"]
+
+
+@measured_once
+def ranked(results: Results) -> pl.DataFrame:
+    return results.ranked.with_columns(best_known=pl.col("best_mrr").is_not_null())
 
 
 @measured_once
 def ranked_histories(results: Results) -> pl.DataFrame:
     """One row per history, for the columns that all of its predictors share."""
-    return results.ranked.unique(list(HISTORY), keep="first", maintain_order=True)
+    return ranked(results).unique([*results.history_keys, "best_known"], keep="first", maintain_order=True)
+
+
+def group_labels(results: Results) -> list[str]:
+    """Those of the group's keys that a reader needs to tell the groups apart."""
+    groups = ranked(results).select(group_keys(results)).unique()
+    sizes = groups["nodes"].n_unique() if "nodes" in groups.columns else 1
+    return [key for key, needed in (("nodes", sizes > 1), ("best_known", len(groups) > sizes)) if needed]
+
+
+def groups(results: Results, numbers: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, str]]:
+    """Each group's rows, and its name if there are several. The smallest with a best forecast is first."""
+    keys, labels = group_keys(results), group_labels(results)
+    for part in numbers.sort(~pl.col("best_known"), *keys, maintain_order=True).partition_by(keys):
+        names = [f"{part['nodes'][0]} nodes"] if "nodes" in labels else []
+        if "best_known" in labels and not part["best_known"][0]:
+            names.append("no best forecast")
+        yield part, ", ".join(names)
+
+
+def rung_names(results: Results) -> list[str]:
+    """From the bottom up, with the predictors in order of mean MRR."""
+    means = results.ranked.group_by("predictor").agg(pl.col("mrr").mean()).sort("mrr", "predictor")
+    return distinct(CHANCE, *means["predictor"], *_references(results))
+
+
+def _references(results: Results) -> dict[str, dict[str, pl.Expr]]:
+    """Each reference's columns. A rung that sees more than past events has no avoidable loss to compare."""
+    nothing, zero = pl.lit(None, pl.Float64), pl.lit(0.0)
+    columns = {CHANCE: (pl.col("chance_mrr"), pl.col("chance_kl"), pl.col("chance_avoidable"))}
+    if results.ranked["best_mrr"].count():
+        columns[BEST_FORECAST] = pl.col("best_mrr"), pl.col("hidden"), zero
+    for prefix, name in family_of(results).rungs.items():
+        columns[name] = pl.col(f"{prefix}_mrr"), pl.col(f"{prefix}_kl"), nothing
+    if not results.ranked["hidden"].eq_missing(0).all():
+        columns[ORACLE] = pl.col("oracle_mrr"), zero, nothing
+    return {name: dict(zip(("mrr", "kl", "avoidable"), own, strict=True)) for name, own in columns.items()}
 
 
 def ladder(results: Results, by: list[str]) -> pl.DataFrame:
-    """MRR, gap to the oracle's MRR and KL of every `rung`. One overconfident fit can swamp a mean of KL."""
-    keys = [*HISTORY, "oracle_mrr"]
-    references = {CHANCE: "chance", STATE: "state", FITTED: "fitted"}
-    histories = ranked_histories(results)
-    rungs = [
-        results.ranked.select(*keys, "mrr", "kl", rung="predictor"),
-        *(
-            histories.select(*keys, mrr=f"{prefix}_mrr", kl=f"{prefix}_kl", rung=pl.lit(name))
-            for name, prefix in references.items()
-        ),
-        histories.select(*keys, mrr="oracle_mrr", kl=0.0, rung=pl.lit(ORACLE)),
-    ]
-    summary = pl.concat(
-        across_models(rung.with_columns(MRR_GAP), [*by, "rung"], ["mrr", "mrr_gap", "kl"], ["kl"])
-        for rung in rungs
+    """MRR, its paired gaps to the best forecast and to the oracle, and the losses of every `rung`."""
+    by = distinct(*group_keys(results), *by)
+    keys = distinct(*results.history_keys, *by, "oracle_mrr", "best_mrr")
+    rungs = pl.concat(
+        [
+            ranked(results).select(*keys, "mrr", "kl", "avoidable", rung="predictor"),
+            *(
+                ranked_histories(results).select(*keys, **columns, rung=pl.lit(name))
+                for name, columns in _references(results).items()
+            ),
+        ]
+    )
+    summary = across_models(
+        results,
+        rungs.drop_nulls("mrr").with_columns(MRR_GAP, BEST_GAP),
+        [*by, "rung"],
+        ["mrr", "gap_to_best", "mrr_gap", "avoidable", "kl"],
+        ["avoidable", "kl"],
     )
     return summary.sort(*by, pl.col("rung").cast(pl.Enum(rung_names(results))))
 
 
 @measured_once
 def overall_ladder(results: Results) -> pl.DataFrame:
-    return ladder(results, ["nodes"])
+    return ladder(results, [])
 
 
-@measured_once
-def counterfactual_changes(results: Results) -> pl.DataFrame:
-    """Each predictor's paired change when trained on another mechanism, or tested on shuffled times."""
-    changes = {
-        "shifted_mrr_change": pl.col("shifted_mrr") - pl.col("mrr"),
-        "shifted_kl_change": pl.col("shifted_kl") - pl.col("kl"),
-        # The same ranks summed in another order differ by rounding alone.
-        "shuffled_mrr_change": (pl.col("shuffled_mrr") - pl.col("mrr")).round(12),
-    }
-    rows = results.ranked.drop_nulls("shifted_mrr").with_columns(**changes)
+def loss_split(results: Results, by: list[str]) -> pl.DataFrame:
+    """Each predictor's mean entropy, hidden and avoidable loss, and its KL, which is the last two."""
+    parts = ["entropy", "hidden", "avoidable", "kl"]
     return across_models(
-        rows, ["nodes", "predictor"], ["mrr", "shift_distance", *changes], ["shifted_kl_change"]
+        results, ranked(results), [*group_keys(results), *by, "predictor"], parts, ["avoidable", "kl"]
     )
 
 
 @measured_once
-def mrr_variation(results: Results) -> pl.DataFrame:
-    """The `share` of MRR's variance that each `source` explains, over all predictors and for each alone.
+def overall_split(results: Results) -> pl.DataFrame:
+    return loss_split(results, [])
 
-    It is a two-way analysis of variance over the graphs that every predictor ranked. The graphs' part is
-    split again, into a straight line in entropy and the rest. Errors are from a jackknife over models.
+
+@measured_once
+def comparison(results: Results) -> pl.DataFrame:
+    """Each predictor's MRR, and how far it is `behind` the best, with a `verdict`.
+
+    Both are over the histories that every predictor of the group ranked, so the best leads its table.
     """
-    rows, names = [], results.predictors
-    graphs = per_model(results.ranked, [*GRID, "predictor"], ["mrr", "entropy"]).sort("predictor")
-    graphs = (
-        graphs.group_by(*GRID, "model")
-        .agg("mrr", pl.col("entropy").mean())
-        .filter(pl.col("mrr").list.len() == len(names))
-        .sort(*MODEL, *(key for key in GRID if key not in MODEL))
-    )
-    for (nodes,), part in graphs.partition_by("nodes", as_dict=True).items():
-        model = part.select(pl.struct(MODEL).rle_id()).to_series().to_numpy()
-        mrr, entropy = part["mrr"].explode().to_numpy().reshape(len(part), -1), part["entropy"].to_numpy()
-        if model[-1] + 1 < FEWEST_MODELS or np.ptp(mrr) == 0:
+    keys, parts = group_keys(results), []
+    for rows in ranked(results).partition_by(keys):
+        count = rows["predictor"].n_unique()
+        shared = rows.filter(pl.len().over(results.history_keys) == count)
+        if count < 2 or shared.is_empty():
             continue
-        block, blocks = model % _JACKKNIFE_BLOCKS, min(int(model[-1]) + 1, _JACKKNIFE_BLOCKS)
-        alone = {name: mrr[:, [sorted(names).index(name)]] for name in names}
-        for scope, scores in ({EVERY_PREDICTOR: mrr} | alone if len(names) > 1 else alone).items():
-            again = [_shares(scores[block != out], entropy[block != out]) for out in range(blocks)]
-            for source, share in _shares(scores, entropy).items():
-                error = float(np.std([shares[source] for shares in again]) * np.sqrt(blocks - 1))
-                rows.append((nodes, scope, source, len(part), share, error))
-    return pl.DataFrame(rows, ["nodes", "scope", "source", "graphs", "share", "share_se"], orient="row")
-
-
-def _shares(mrr: Floats, entropy: Floats) -> dict[str, float]:
-    """`mrr` has a row for each graph and a column for each predictor."""
-    mrr, entropy = mrr - mrr.mean(), entropy - entropy.mean()
-    graph, total = mrr.mean(axis=1), mrr.var()
-    explained = np.mean(graph * entropy) ** 2 / entropy.var() if entropy.var() > 1e-20 else 0.0
-    parts = {ENTROPY_SHARE: explained, "rest of the graph": graph.var() - explained}
-    if mrr.shape[1] > 1:
-        parts[PREDICTOR_SHARE] = mrr.mean(axis=0).var()
-        parts["graph with predictor"] = total - sum(parts.values())
-    return {source: float(part / total) if total else 0.0 for source, part in parts.items()}
+        means = across_models(results, shared, ["predictor"], ["mrr"])
+        best = means["predictor"][means["mrr_mean"].arg_max() or 0]
+        lead = pl.col("mrr").filter(pl.col("predictor") == best).first().over(results.history_keys)
+        summary = across_models(
+            results, shared.with_columns(behind=lead - pl.col("mrr")), [*keys, "predictor"], ["mrr", "behind"]
+        )
+        verdicts = [
+            BEST if name == best else verdict(*figures)
+            for name, *figures in summary.select("predictor", "behind_mean", "behind_se", "models").rows()
+        ]
+        summary = summary.rename({"behind_mean": "behind"}).drop("behind_count")
+        parts.append(summary.with_columns(verdict=pl.Series(verdicts)))
+    return pl.concat(parts).sort(*keys, "behind", "predictor") if parts else pl.DataFrame()

@@ -29,6 +29,7 @@ class Scale:
     above: bool
     marked: Sequence[float] = ()
     ceiling: float = math.inf
+    names: Sequence[str] = ()
 
     @classmethod
     def of(
@@ -53,6 +54,11 @@ class Scale:
             low, high = low - reach, high + reach
         rails = bool(np.isneginf(raw).any()), bool(np.isposinf(raw).any())
         return cls(label, log, low, high, *rails, marked if len(marked) <= 6 else (), ceiling)
+
+    @classmethod
+    def of_names(cls, label: str, names: Sequence[str]) -> Self:
+        """A scale on which 0, 1, ... stand for the names."""
+        return cls(label, False, -0.3, len(names) - 0.7, False, False, names=names)
 
     def place(self, values: Any) -> Floats:
         """Axis coordinates. Nulls become NaN, which is not drawn."""
@@ -87,6 +93,8 @@ class Scale:
     def _ticks(self, most: int) -> dict[float, str]:
         reach = _MARGIN * (self.high - self.low)
         low, high = self.low - reach, self.high + reach
+        if self.names:
+            return {at: short(name, max(36 // len(self.names), 4)) for at, name in enumerate(self.names)}
         if self.marked:
             return {float(self.place(value)): _compact(value) for value in self.marked}
         if self.log and high - low > 2.2:

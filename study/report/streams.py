@@ -1,91 +1,71 @@
-"""What the evaluation rows say about real streams. Every choice is made on mean validation MRR."""
+"""What the evaluation rows say about each predictor on real streams."""
 
-import json
+import math
 
+import numpy as np
 import polars as pl
 
+from study.report.comparison import BEST, verdict
 from study.results.summaries import evaluation_summary
 from study.results.tables import Results, measured_once
 
-ANALYSES = ("backoff", "features", "depth", "alpha")
-CONDITIONS = ["data", "negatives", "schedule"]
+CONDITIONS = ["data", "negatives", "pool", "schedule"]
 """Scores can be compared only where these agree."""
-
-_VARIANT = pl.Struct(
-    {"backoff": pl.String, "features": pl.List(pl.String), "depth": pl.Int64, "alpha": pl.Float64}
-)
+SCORES = "scores"
+"""The `analysis` of a predictor as the design gives it."""
 
 
 @measured_once
 def scores(results: Results) -> pl.DataFrame:
-    """The predictors at their defaults, with the `backoff` that each run of `counts` chose on validation."""
-    by = [*CONDITIONS, "predictor"]
-    fitted = _fitted(results).with_columns(backoff=pl.col("parameters").str.json_path_match("$.backoff"))
-    backoffs = fitted.group_by(by).agg(
-        backoff=pl.col("backoff").drop_nulls().unique().sort().str.join(" or ")
-    )
-    summary = evaluation_summary(results).filter(analysis="scores").drop("analysis", "variant")
-    return summary.join(backoffs, on=by).sort(*CONDITIONS, pl.col("mrr_mean").neg(), "predictor")
+    """Each predictor's means over runs, and how far its test MRR is `behind` the best, with a `verdict`."""
+    runs = results.evaluation.filter(analysis=SCORES).drop_nulls("block_mrr")
+    blocks = runs.partition_by(*CONDITIONS, "predictor", as_dict=True)
+    summary = evaluation_summary(results).filter(analysis=SCORES).drop("analysis", "variant")
+    summary = summary.sort(*CONDITIONS, pl.col("mrr_mean").neg(), "predictor")
+    found: list[tuple] = []
+    for conditions, part in summary.partition_by(CONDITIONS, as_dict=True).items():
+        (best, lead), *others = part.select("predictor", "mrr_mean").rows()
+        found.append((0.0, None, BEST))
+        for name, mrr in others:
+            error, count = _paired_error(blocks.get((*conditions, best)), blocks.get((*conditions, name)))
+            found.append((lead - mrr, error, verdict(lead - mrr, error, count)))
+    schema = {"behind": pl.Float64, "behind_se": pl.Float64, "verdict": pl.String}
+    return summary.hstack(pl.DataFrame(found, schema, orient="row"))
 
 
-@measured_once
-def analyses(results: Results) -> pl.DataFrame:
-    """Each variant of `counts`, with `chosen` on the best mean validation MRR of its analysis."""
-    variants = evaluation_summary(results).filter(pl.col("analysis").is_in(ANALYSES))
-    additions = pl.col("features").list.len()
-    variants = variants.with_columns(pl.col("variant").str.json_decode(_VARIANT).struct.unnest()).sort(
-        *CONDITIONS, "analysis", "depth", "alpha", additions, "variant"
-    )
-    best = pl.int_range(pl.len()) == pl.col("validation_mrr_mean").arg_max()
-    return variants.with_columns(
-        chosen=best.over(*CONDITIONS, "analysis"),
-        features=pl.when(additions == 0)
-        .then(pl.lit("reference"))
-        .when(additions == 1)
-        .then("+ " + pl.col("features").list.first().str.replace("_", " "))
-        .otherwise(pl.lit("all additions")),
-    ).drop("variant", "predictor", "pooled_coverage", "pair_coverage")
+def _paired_error(first: pl.DataFrame | None, second: pl.DataFrame | None) -> tuple[float | None, int]:
+    """The standard error of a difference in mean MRR over blocks of time, and how many blocks there are."""
+    if first is None or second is None:
+        return None, 0
+    sizes = first["block_queries"][0].to_numpy()
+    if len(sizes) < 2:
+        return None, len(sizes)
+    ours, theirs = (np.mean(runs["block_mrr"].to_list(), axis=0) for runs in (first, second))
+    residuals = (ours - theirs - np.average(ours - theirs, weights=sizes)) * sizes
+    return math.sqrt(residuals @ residuals * len(sizes) / (len(sizes) - 1)) / sizes.sum(), len(sizes)
 
 
-def timing(results: Results) -> pl.DataFrame:
-    """`counts` under each schedule, `fitted` event-wise as its paper does, or under that schedule."""
-    summary = evaluation_summary(results).filter(
-        pl.col("analysis").is_in(["timing", "scores"]), predictor="counts"
-    )
-    is_timing = pl.col("analysis") == "timing"
-    return summary.filter(is_timing.any().over("data", "negatives")).select(
-        *CONDITIONS,
-        pl.when(is_timing)
-        .then(pl.lit("fitted event-wise"))
-        .otherwise(pl.lit("fitted under the schedule"))
-        .alias("fitted"),
-        *("runs", "queries", "mrr_mean", "mrr_se", "mrr_sd"),
-    )
-
-
-def weights(results: Results) -> pl.DataFrame:
-    """The mean and deviation over runs of each weight that `counts` fitted."""
-    rows = [
-        (*conditions, feature, weight)
-        for *conditions, text in _fitted(results)
-        .filter(predictor="counts")
-        .select(*CONDITIONS, "parameters")
-        .rows()
-        for feature, weight in json.loads(text)["weights"].items()
-    ]
-    schema = {**dict.fromkeys([*CONDITIONS, "feature"], pl.String), "weight": pl.Float64}
-    return (
-        pl.DataFrame(rows, schema, orient="row")
-        .group_by(*CONDITIONS, "feature", maintain_order=True)
-        .agg(runs=pl.len(), weight_mean=pl.col("weight").mean(), weight_sd=pl.col("weight").std())
-    )
+def condition_labels(rows: pl.DataFrame) -> list[str]:
+    """The conditions to show. The pool is one only where a stream has rows of two."""
+    return [key for key in CONDITIONS if key != "pool" or _differs(rows, key)]
 
 
 def stream_name(rows: pl.DataFrame, keys: list[str]) -> pl.Expr:
     """The data set's name, followed by those of `keys` on which its rows differ."""
-    differing = [key for key in keys if len(rows.unique(["data", key])) > rows["data"].n_unique()]
-    return pl.concat_str("data", *differing, separator=", ").alias("stream")
+    return pl.concat_str("data", *(key for key in keys if _differs(rows, key)), separator=", ").alias(
+        "stream"
+    )
 
 
-def _fitted(results: Results) -> pl.DataFrame:
-    return results.evaluation.filter(analysis="scores")
+def error_note(rows: pl.DataFrame) -> str:
+    """What the standard errors of these summary rows are over."""
+    earlier = "take the queries as independent, as format 1 did, and are several times too small"
+    if not (old := rows["blocks"].null_count()):
+        return "Standard errors are over blocks of time."
+    if old == len(rows):
+        return f"Standard errors {earlier}."
+    return f"Standard errors are over blocks of time, but {old} of {len(rows)} {earlier}."
+
+
+def _differs(rows: pl.DataFrame, key: str) -> bool:
+    return len(rows.unique(["data", key])) > rows["data"].n_unique()

@@ -14,7 +14,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from study.report.font import font_families
+from study.terminal import printable
 
 COLUMN, PAGE = 3.4, 7.0
 """Inches: one column of a two-column paper, and both."""
@@ -66,6 +66,14 @@ class Look:
     line: Any = "-"
 
 
+class _ShownFigure(Figure):
+    """Jupyter shows a plain figure only once pyplot has been set up."""
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        with styled():
+            return render(self, "png"), {"width": int(self.get_figwidth() * SCREEN_DPI)}
+
+
 def distinct_looks(names: Sequence[Any]) -> dict[Any, Look]:
     """For methods and other names. Markers differ too, so colour is never the only cue."""
     return {
@@ -89,7 +97,7 @@ def styled() -> Iterator[None]:
     defaults: Any = {key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"}
     with (
         _DRAWING,
-        matplotlib.rc_context(defaults | _RC | {"font.family": font_families()}),
+        matplotlib.rc_context(defaults | _RC),
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
@@ -107,7 +115,7 @@ def render(figure: Figure, kind: str) -> bytes:
 
 def short(name: str, width: int = 28) -> str:
     """A name cut to fit, keeping both ends, since either may be what tells it from the next."""
-    name = " ".join(name.split())
+    name = printable(" ".join(name.split()))
     return name if len(name) <= width else f"{name[: width // 2]}…{name[1 - width // 2 :]}"
 
 
@@ -138,7 +146,7 @@ def canvas(
     pitch = 0.24 + height + below
     panel, total = (width - left - 0.16 - gap * (columns - 1)) / columns, top + rows * pitch
 
-    figure = Figure((width, total))
+    figure = _ShownFigure((width, total))
     axes = []
     for index in range(panels):
         row, column = divmod(index, columns)

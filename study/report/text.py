@@ -4,7 +4,10 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from study.terminal import printable
+
 SIGMA, THETA, ALPHA, MINUS, TIMES, DASH = "\u03c3", "\u03b8", "\u03b1", "\u2212", "\u00d7", "\u2013"
+GREEK = {"alpha": ALPHA, "sigma": SIGMA, "theta": THETA}
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -41,11 +44,14 @@ def plain(value: Any) -> str:
     """A key's value as the design gave it."""
     if value is None:
         return DASH
-    return value if isinstance(value, str) else f"{value:,.10g}".replace("-", MINUS)
+    if isinstance(value, bool):
+        return str(value).lower()
+    return printable(value) if isinstance(value, str) else f"{value:,.10g}".replace("-", MINUS)
 
 
 def symbol(key: str) -> str:
-    return {"sigma": SIGMA, "alpha": ALPHA}.get(key, key)
+    """A key that is named after a Greek letter is shown as that letter."""
+    return GREEK.get(key, key)
 
 
 def setting(row: dict[str, Any], keys: Iterable[str]) -> str:

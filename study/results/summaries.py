@@ -9,28 +9,23 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from study.results.causal_keys import GRID
 from study.results.schema import EVALUATION_KEYS
-from study.results.tables import MODEL, Results, measured_once
+from study.results.tables import Results, distinct, measured_once
 
 QUARTILES = {"q25": 0.25, "median": 0.5, "q75": 0.75}
 SETTING = [key for key in EVALUATION_KEYS if key != "run"]
-DISCOVERY = {
-    "auroc": "AUROC",
-    "precision": "Precision",
-    "recall": "Recall",
-    "false_discovery": "False discoveries (share)",
-    "hamming_distance": "Hamming distance",
-    "noise_auroc": "Noise AUROC",
-}
 
-NO_ESTIMATE = pl.col("failed_edges") > 0
+NO_ESTIMATE = pl.col("squared_error").is_infinite()
 MRR_GAP = (pl.col("oracle_mrr") - pl.col("mrr")).alias("mrr_gap")
+BEST_GAP = (pl.col("best_mrr") - pl.col("mrr")).alias("gap_to_best")
 
 
-def per_model(rows: pl.DataFrame, by: Sequence[str], columns: Sequence[str]) -> pl.DataFrame:
-    """Each model's means within each group."""
-    return rows.group_by(*dict.fromkeys([*by, *MODEL]), maintain_order=True).agg(pl.col(*columns).mean())
+def per_model(
+    results: Results, rows: pl.DataFrame, by: Sequence[str], columns: Sequence[str]
+) -> pl.DataFrame:
+    """Each model's means within each group, and how many `histories` they are over."""
+    models = rows.group_by(distinct(*by, *results.model_keys), maintain_order=True)
+    return models.agg(pl.len().alias("histories"), pl.col(*columns).mean())
 
 
 def mean_of(column: str) -> list[pl.Expr]:
@@ -52,48 +47,67 @@ def quartiles_of(column: str) -> list[pl.Expr]:
 
 
 def across_models(
-    rows: pl.DataFrame, by: Sequence[str], means: Sequence[str] = (), quartiles: Sequence[str] = ()
+    results: Results,
+    rows: pl.DataFrame,
+    by: Sequence[str],
+    means: Sequence[str] = (),
+    quartiles: Sequence[str] = (),
+    **tests: pl.Expr,
 ) -> pl.DataFrame:
-    """One row per group, with `models`, the means of some columns and the quartiles of others."""
+    """One row per group, with the means of some columns and the quartiles of others.
+
+    It counts the group's `models` and `histories`, and under each test's name the histories that pass it.
+    """
+    by = distinct(*by)
     figures = [
-        *(e for name in means for e in mean_of(name)),
-        *(e for q in quartiles for e in quartiles_of(q)),
+        pl.len().alias("models"),
+        pl.col("histories", *tests).sum(),
+        *(figure for name in means for figure in mean_of(name)),
+        *(figure for name in quartiles for figure in quartiles_of(name)),
     ]
-    models = per_model(rows, by, list(dict.fromkeys([*means, *quartiles])))
-    if not by:
-        return models.select(pl.len().alias("models"), *figures)
-    return models.group_by(*by).agg(pl.len().alias("models"), *figures).sort(*by)
-
-
-def with_counts(
-    summary: pl.DataFrame, rows: pl.DataFrame, by: Sequence[str], **tests: pl.Expr
-) -> pl.DataFrame:
-    """Add how many `histories` each group has, and how many of them pass each test."""
-    counts = rows.group_by(*by).agg(histories=pl.len(), **{name: test.sum() for name, test in tests.items()})
-    return summary.join(counts, on=list(by), nulls_equal=True, maintain_order="left")
+    models = rows.group_by(distinct(*by, *results.model_keys), maintain_order=True).agg(
+        pl.len().alias("histories"),
+        *(pl.col(name).mean() for name in distinct(*means, *quartiles)),
+        **{name: test.sum() for name, test in tests.items()},
+    )
+    return models.group_by(by).agg(figures).sort(by) if by else models.select(figures)
 
 
 @measured_once
 def estimation_summary(results: Results) -> pl.DataFrame:
-    rows, by = results.estimation, [*GRID, "estimator"]
-    means = ["density", "entropy", "kl", "auroc", "recall", "false_discovery"]
-    summary = across_models(rows, by, means, ["squared_error", "cr_bound", "kl"])
-    summary = summary.drop("density_se", "density_count")
-    return with_counts(
-        summary, rows, by, no_estimate=NO_ESTIMATE, infinite_bound=pl.col("cr_bound").is_infinite()
+    """It has the mean of each real-valued column that the mechanism adds."""
+    added = [name for name, kind in results.layout.columns.get("estimation", {}).items() if kind == "float"]
+    return across_models(
+        results,
+        results.estimation,
+        [*results.grid, "estimator"],
+        ["entropy", "kl", *added],
+        ["squared_error", "cr_bound", "kl"],
+        no_estimate=NO_ESTIMATE,
+        infinite_bound=pl.col("cr_bound").is_infinite(),
     )
 
 
 @measured_once
 def prediction_summary(results: Results) -> pl.DataFrame:
-    rows, by = results.prediction.with_columns(MRR_GAP), [*GRID, "predictor"]
-    summary = across_models(rows, by, ["mrr", "oracle_mrr", "mrr_gap", "entropy", "kl"], ["kl"])
-    return with_counts(summary, rows, by, too_few_events=pl.col("status") != "ok")
+    scores = ["mrr", "best_mrr", "gap_to_best", "oracle_mrr", "mrr_gap"]
+    return across_models(
+        results,
+        results.prediction.with_columns(MRR_GAP, BEST_GAP),
+        [*results.grid, "predictor"],
+        [*scores, "entropy", "hidden", "avoidable", "kl"],
+        ["avoidable", "kl"],
+        too_few_events=pl.col("status") != "ok",
+    )
 
 
 @measured_once
 def evaluation_summary(results: Results) -> pl.DataFrame:
-    """Means over runs. Runs share their test queries, so `mrr_se` is over queries and `_sd` over runs."""
+    """Means over runs. Runs share their test queries, so `mrr_se` is over blocks of time and `_sd` over runs.
+
+    Where `blocks` is null, all runs are from format 1, and `mrr_se` takes the queries as independent.
+    """
+    error, blocks = pl.col("mrr_se"), pl.col("block_queries").list.len()
     scores = pl.col("mrr", "hits10", "validation_mrr")
     return (
         results.evaluation.group_by(SETTING)
@@ -102,7 +116,9 @@ def evaluation_summary(results: Results) -> pl.DataFrame:
             pl.col("queries").first(),
             scores.mean().name.suffix("_mean"),
             scores.std().name.suffix("_sd"),
-            pl.col("mrr_se", "pooled_coverage", "pair_coverage").mean(),
+            error.filter(blocks.is_not_null() | blocks.is_null().all()).fill_nan(None).mean(),
+            blocks.max().alias("blocks"),
+            pl.col("pooled_coverage", "pair_coverage").mean(),
         )
         .sort(SETTING)
     )

@@ -4,23 +4,22 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import polars as pl
 
-from study.results.causal_keys import GRID, TABLES
 from study.results.folder import read_manifest, read_table
+from study.results.schema import Layout
 
-MODEL = ["nodes", "objects", "p", "sigma", "noise", "model"]
-"""The columns that fix theta. Rows that agree on them are not independent draws of a model."""
-
-SIZE = ["nodes", "horizon", "rate"]
-"""The settings that move the bound without the mechanism becoming any more or less predictable."""
+Measured = TypeVar("Measured")
 
 
 @dataclass(frozen=True)
 class Results:
-    """The tables of one folder. The large ones are left on disk until something asks for their rows."""
+    """The tables of one folder. The large ones are left on disk until something asks for their rows.
+
+    Read it once and hand it on: it remembers each summary that is made of it.
+    """
 
     folder: Path
     manifest: dict[str, Any]
@@ -28,13 +27,13 @@ class Results:
     prediction: pl.DataFrame
     evaluation: pl.DataFrame
     failures: pl.DataFrame
-    measured: dict[Callable, pl.DataFrame] = field(default_factory=dict, init=False, repr=False)
+    measured: dict[Callable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def read(cls, folder: Path) -> Self:
         manifest = read_manifest(folder)
-        tables = (read_table(folder, name) for name in ("estimation", "prediction", "evaluation", "failures"))
-        return cls(folder, manifest, *tables)
+        layout, names = Layout(**manifest["layout"]), ("estimation", "prediction", "evaluation", "failures")
+        return cls(folder, manifest, *(read_table(folder, name, layout) for name in names))
 
     def where(self, kept: dict[str, list]) -> Self:
         """Only the rows whose keys are among the given values, in each table that has that key."""
@@ -50,12 +49,37 @@ class Results:
 
     def scan(self, table: str, keys: dict[str, Any]) -> pl.DataFrame:
         """The rows of a large table that have the given keys."""
-        path = self.folder / f"{table}.parquet"
-        rows = pl.scan_parquet(path, glob=False) if path.exists() else pl.LazyFrame(schema=TABLES[table])
-        return rows.filter(*(pl.col(key).eq_missing(value) for key, value in keys.items())).collect()
+        path, schema = self.folder / f"{table}.parquet", self.layout.schema(table)
+        rows = pl.scan_parquet(path, glob=False) if path.exists() else pl.LazyFrame(schema=schema)
+        found = rows.filter(*(pl.col(key).eq_missing(value) for key, value in keys.items())).collect()
+        return found.cast({key: schema[key] for key in self.grid})
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(**self.manifest["layout"])
+
+    @property
+    def grid(self) -> list[str]:
+        return list(self.layout.grid)
+
+    @property
+    def history_keys(self) -> list[str]:
+        return self.layout.history_keys
+
+    @property
+    def model_keys(self) -> list[str]:
+        """The columns that fix a model. Rows that agree on them are not independent draws of one."""
+        return [*self.layout.model_keys, "model"]
+
+    @cached_property
+    def size_keys(self) -> list[str]:
+        """The columns that move errors and bounds by themselves. `nodes` is one wherever a point fixes it."""
+        sizes = pl.concat(rows.select(*distinct(*self.grid, "nodes")) for rows in self._generated).unique()
+        fixed = len(sizes.drop_nulls("nodes")) <= len(self.points)
+        return distinct(*(["nodes"] if fixed else []), *self.layout.size_keys)
 
     def among_varied(self, *keys: str) -> list[str]:
-        return [key for key in keys if key in self.varied]
+        return [key for key in distinct(*keys) if key in self.varied]
 
     @cached_property
     def ranked(self) -> pl.DataFrame:
@@ -64,43 +88,47 @@ class Results:
 
     @cached_property
     def points(self) -> pl.DataFrame:
-        return pl.concat([self.estimation.select(*GRID), self.prediction.select(*GRID)]).unique().sort(*GRID)
+        """The grid points that have rows. A grid with no keys is one point, with no columns but `point`."""
+        keys = self.grid or ["point"]
+        stored = (rows.with_columns(point=0) if not self.grid else rows for rows in self._generated)
+        return pl.concat(rows.select(keys) for rows in stored).unique().sort(keys)
 
     @cached_property
     def varied(self) -> list[str]:
-        """The grid keys that take several values. A `p` that only follows from `parents` is not one."""
-        derived = "parents" if self.points["parents"].null_count() else "p"
-        return [key for key in GRID if key != derived and self.points[key].n_unique() > 1]
+        """The grid keys that take several values. Of a key and the one that it follows from, only one is."""
+        derived = [
+            source if self.points[source].null_count() else key for key, source in self.layout.derived.items()
+        ]
+        return [key for key in self.grid if key not in derived and self.points[key].n_unique() > 1]
 
     @cached_property
     def estimators(self) -> list[str]:
-        """In the design's order, but led by `mle`, which the paper and its bound are about."""
-        return self._ordered(self.estimation["estimator"], ["mle", *self._methods["estimators"]])
+        """Those that have rows, in the design's order."""
+        return _ordered(self.estimation["estimator"], self.manifest["methods"]["estimation"])
 
     @cached_property
     def predictors(self) -> list[str]:
-        return self._ordered(self.ranked["predictor"], self._methods["predictors"])
-
-    @cached_property
-    def leading(self) -> pl.DataFrame:
-        """The first estimator's rows, which give each history's entropy and bound once."""
-        return self.estimation.filter(pl.col("estimator").is_in(self.estimators[:1]))
+        return _ordered(self.ranked["predictor"], self.manifest["methods"]["prediction"])
 
     @property
-    def _methods(self) -> dict[str, Any]:
-        return self.manifest["design"]["methods"]
-
-    @staticmethod
-    def _ordered(stored: pl.Series, planned: list[str]) -> list[str]:
-        names = stored.unique().sort().to_list()
-        return [name for name in dict.fromkeys([*planned, *names]) if name in names]
+    def _generated(self) -> tuple[pl.DataFrame, pl.DataFrame]:
+        return self.estimation, self.prediction
 
 
-def measured_once(measure: Callable[[Results], pl.DataFrame]) -> Callable[[Results], pl.DataFrame]:
+def distinct(*keys: str) -> list[str]:
+    return list(dict.fromkeys(keys))
+
+
+def _ordered(stored: pl.Series, planned: list[str]) -> list[str]:
+    names = stored.unique().sort().to_list()
+    return [name for name in distinct(*planned, *names) if name in names]
+
+
+def measured_once(measure: Callable[[Results], Measured]) -> Callable[[Results], Measured]:
     """Let a finding, a figure and a table share one computation."""
 
     @wraps(measure)
-    def remembered(results: Results) -> pl.DataFrame:
+    def remembered(results: Results) -> Measured:
         if measure not in results.measured:
             results.measured[measure] = measure(results)
         return results.measured[measure]

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from study.report.page import write_report
+from study.results.tables import Results
 
 
 @pytest.fixture(scope="session")
@@ -30,7 +31,7 @@ def generated(make_study, hostile):
 
 @pytest.fixture(scope="session")
 def reported(generated):
-    return write_report(generated)
+    return write_report(Results.read(generated))
 
 
 @pytest.fixture(scope="session")

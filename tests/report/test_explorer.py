@@ -12,9 +12,8 @@ import study
 from study.cli.servers import commands
 from study.mechanisms.causal.realisation import describe_history
 from study.report import exploring
-from study.report.figures.example import history_plot, timeline
+from study.report.causal.figures.example import history_plot, timeline
 from study.report.style import styled
-from study.results.causal_keys import HISTORY
 from study.results.tables import Results
 
 needs_marimo = pytest.mark.skipif(not importlib.util.find_spec("marimo"), reason="marimo is not installed")
@@ -23,7 +22,9 @@ needs_marimo = pytest.mark.skipif(not importlib.util.find_spec("marimo"), reason
 def test_a_box_on_the_chart_selects_the_rows_drawn_inside_it(generated):
     rows = exploring.stacked_rows(exploring.read_studies([generated]), "estimation")
     with styled():
-        chart = exploring.Chart(rows, "cr_bound", "squared_error", "sigma", log_x=True, log_y=True)
+        chart = exploring.Chart(
+            Results.read(generated), rows, "cr_bound", "squared_error", "sigma", log_x=True, log_y=True
+        )
     rail = chart.axes.get_yticks()[-1]
     assert chart.rows_within(lambda x, y: y >= rail).equals(rows.filter("no_estimate"))
     assert chart.rows_within(lambda x, y: x < 0).equals(rows.filter(pl.col("cr_bound") < 1))
@@ -41,8 +42,8 @@ def test_studies_are_compared_across_the_keys_that_each_holds_fixed(generated):
 
 def test_a_replay_draws_the_graph_that_the_study_stored(generated):
     results = Results.read(generated)
-    keys = results.estimation.filter(model=0, replicate=0).select(*HISTORY).row(-1, named=True)
-    stored = timeline(results.where({key: [value] for key, value in keys.items() if value is not None}))
+    keys = results.estimation.filter(model=0, replicate=0).select(*results.history_keys).row(-1, named=True)
+    stored = next(timeline(results.where({key: [value] for key, value in keys.items() if value is not None})))
     parts = describe_history(study.replay(generated, keys), 30 / keys["rate"])
     replayed = history_plot(keys, parts["timeline"], parts["mechanism"])
     assert sorted(replayed.numbers.rows(), key=str) == sorted(stored.numbers.rows(), key=str)

@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.stats import sem, spearmanr
+from study.report.tradeoff import attainment, correlations
+from study.results.causal_keys import GRID, KEYS
 
 from study.report import ranking, streams
 from study.report.findings import find
 from study.report.replicates import replicate_study
-from study.report.tradeoff import attainment, correlations
-from study.results.causal_keys import GRID, KEYS
 from study.results.folder import read_table
 from study.results.summaries import across_models, summarise
 from study.results.tables import Results

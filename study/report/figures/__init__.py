@@ -1,44 +1,16 @@
-"""Every figure, by section of the report.
+"""The figures that any study may have, by section. Each function yields the `Plot`s that the rows support."""
 
-To add one, write a function from `Results` to a `Plot`, or to None where the rows do not support it, and
-list it here. Its files take the function's name.
-"""
+from study.report.figures import estimation, losses, predictors, streams, sweeps
 
-from collections.abc import Callable
-
-from study.report.figures import example, paper, predictors, streams, sweeps
-from study.report.figures.plot import Plot
-from study.results.tables import Results
-
-FIGURES: dict[str, list[Callable[[Results], Plot | None]]] = {
-    "The tradeoff": [
-        paper.entropy_against_bound,
-        paper.loss_against_error,
-        sweeps.heat_maps,
-        paper.bernoulli_tradeoff,
-    ],
-    "Estimation": [
-        paper.error_against_bound,
-        sweeps.bound_check,
-        sweeps.discovery_against_noise,
-    ],
+FIGURES = {
     "Prediction": [
-        predictors.mrr_against_entropy,
+        losses.loss_split,
         predictors.ladder,
+        predictors.comparison,
+        predictors.mrr_against_entropy,
         predictors.entropy_or_model,
-        predictors.counterfactuals,
-        predictors.fitted_loss_against_error,
     ],
-    "Across the grid": [sweeps.learning_curves, sweeps.size_curves],
-    "One graph": [example.timeline, example.true_against_estimated],
-    "Real streams": [
-        streams.scores_by_schedule,
-        streams.backoff,
-        streams.feature_additions,
-        streams.depth,
-        streams.alpha,
-        streams.update_timing,
-        streams.fitted_weights,
-        streams.coverage,
-    ],
+    "Estimation": [estimation.error_against_bound, estimation.bound_check],
+    "Across the grid": [sweeps.along_each_key],
+    "Real streams": [streams.scores_by_schedule, streams.paired_differences],
 }

@@ -1,101 +1,110 @@
 """Findings from the prediction table."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import polars as pl
 
-from study.report import ranking
-from study.report.findings.finding import Finding, beyond_chance, mean_in
-from study.report.text import counted, listed, number, span
-from study.report.tradeoff import FEWEST_MODELS, rank_correlation
-from study.results.summaries import per_model
-from study.results.tables import SIZE, Results
+from study.report import ranking, variation
+from study.report.comparison import standing
+from study.report.finding import Finding, mean_in, sample_in
+from study.report.text import counted, listed, number, pooled
+from study.results.tables import Results
 
 
-def gap_to_oracle(results: Results) -> Iterator[Finding]:
-    for index, rungs in enumerate(ranking.overall_ladder(results).partition_by("nodes")):
-        rows = {row["rung"]: row for row in rungs.iter_rows(named=True)}
-        nearest, *others = (
-            rungs.filter(pl.col("rung").is_in(results.predictors))
-            .sort("mrr_gap_mean", "rung")
-            .rows(named=True)
-        )
-        references = [
-            f"{number(rows[name]['mrr_mean'])} for {'the ' * (name != ranking.CHANCE)}{name}"
-            for name in (ranking.CHANCE, ranking.STATE, ranking.FITTED, ranking.ORACLE)
-        ]
-        where = f" at {nearest['nodes']} nodes" * ("nodes" in results.varied)
+def loss_split(results: Results) -> Iterator[Finding]:
+    for index, (rows, name) in enumerate(ranking.groups(results, ranking.overall_split(results))):
+        if not rows["best_known"][0]:
+            row = rows.sort("kl_mean", "predictor").row(0, named=True)
+            yield Finding(
+                f"How much of the loss was avoidable is unknown{_within(name)}.",
+                f"The best forecast from past events is not stored for these {sample_in(row)}. "
+                f"{row['predictor']} loses {mean_in(row, 'kl')} nats per query more than the oracle, whose "
+                f"entropy is {mean_in(row, 'entropy')}, but the oracle may see what no predictor can.",
+                main=not index,
+            )
+            continue
+        row, *others = rows.sort("avoidable_mean", "predictor").rows(named=True)
+        total = row["entropy_mean"] + row["hidden_mean"] + row["avoidable_mean"]
+        share = row["avoidable_mean"] / total if total else 0.0
         claim = (
-            f"The gap in MRR from {nearest['rung']} to the oracle is {mean_in(nearest, 'mrr_gap')}{where}."
+            f"{number(100 * share, 2)}% of the log loss of {row['predictor']} was avoidable{_within(name)}."
         )
+        hidden = f"{mean_in(row, 'hidden')} comes from state that past events do not show"
         evidence = (
-            f"Across {counted(nearest['models'], 'model')} it scores {mean_in(nearest, 'mrr')}, against "
-            f"{listed(references)}. Its median excess loss is {number(nearest['kl_median'])} nats per query."
+            f"Of {number(total)} nats per query, {mean_in(row, 'entropy')} is pure chance (entropy), "
+            f"{hidden if row['hidden_mean'] else 'none is hidden'}, and {mean_in(row, 'avoidable')} is what "
+            f"it failed to learn (median {number(row['avoidable_median'])}), over {sample_in(row)}."
         )
-        if gaps := [f"{mean_in(row, 'mrr_gap')} for {row['rung']}" for row in others]:
-            evidence += f" The gap is {listed(gaps)}."
+        if losses := [f"{mean_in(other, 'avoidable')} for {other['predictor']}" for other in others]:
+            evidence += f" The avoidable part is {listed(losses)}."
+        metrics = {part: row[f"{part}_mean"] for part in ("entropy", "hidden", "avoidable")}
+        yield Finding(claim, evidence, {} if index else metrics, main=not index)
+
+
+def gap_to_ceiling(results: Results) -> Iterator[Finding]:
+    for index, (rungs, name) in enumerate(ranking.groups(results, ranking.overall_ladder(results))):
+        known, rows = rungs["best_known"][0], rungs.rows_by_key("rung", named=True, unique=True)
+        gap = "gap_to_best" if known else "mrr_gap"
+        predictors = rungs.filter(pl.col("rung").is_in(results.predictors))
+        top = predictors.sort(f"{gap}_mean", "rung").row(0, named=True)
+        claim = f"{top['rung']} has an MRR of {number(top['mrr_mean'])}{_within(name)}"
+        if known:
+            claim += f", where the most that a predictor can expect is {_mrr(rows[ranking.BEST_FORECAST])}."
+            evidence = f"That ceiling is the best forecast's. The paired gap to it is {mean_in(top, gap)}"
+        else:
+            claim += ", and the most that a predictor can expect is unknown."
+            evidence = f"The paired gap to the oracle, which may be out of reach, is {mean_in(top, gap)}"
+        references = [
+            f"{_mrr(row)} for {rung if rung == ranking.CHANCE else f'the {rung}'}"
+            for rung, row in rows.items()
+            if rung not in (*results.predictors, ranking.BEST_FORECAST)
+        ]
+        evidence += f", over {sample_in(top)}. MRR is {listed(references)}."
         metrics = {
-            "best_mrr": nearest["mrr_mean"],
-            "best_mrr_gap": nearest["mrr_gap_mean"],
-            "oracle_mrr": rows[ranking.ORACLE]["mrr_mean"],
+            "top_predictor_mrr": top["mrr_mean"],
+            "top_predictor_gap_to_best": top["gap_to_best_mean"],
+            "top_predictor_gap_to_oracle": top["mrr_gap_mean"],
+            "best_forecast_mrr": rows[ranking.BEST_FORECAST]["mrr_mean"] if known else None,
+            "oracle_mrr": top["mrr_mean"] + top["mrr_gap_mean"],
         }
         yield Finding(claim, evidence, {} if index else metrics, main=not index)
 
 
-def entropy_or_model(results: Results) -> Iterator[Finding]:
-    if (shares := ranking.mrr_variation(results)).is_empty():
+def best_predictor(results: Results) -> Iterator[Finding]:
+    if (compared := ranking.comparison(results)).is_empty():
         return
-    first = shares.filter(nodes=shares["nodes"][0], scope=shares["scope"][0])
-    rows = {row["source"]: row for row in first.iter_rows(named=True)}
-    percent = {name: f"{100 * row['share']:.0f} ± {100 * row['share_se']:.0f}%" for name, row in rows.items()}
-    entropy, several = rows[ranking.ENTROPY_SHARE], ranking.PREDICTOR_SHARE in rows
-    claim = f"Entropy explains {percent[ranking.ENTROPY_SHARE]} of the variance in raw MRR"
-    claim += f", and the choice of predictor {percent[ranking.PREDICTOR_SHARE]}." if several else "."
+    for index, (rows, name) in enumerate(ranking.groups(results, compared)):
+        claim, evidence = standing(rows, _within(name))
+        evidence += f" All ranked the same {sample_in(rows.row(0, named=True))}."
+        yield Finding(claim, evidence + pooled(results.varied, "nodes"), main=not index)
+
+
+def entropy_or_model(results: Results) -> Iterator[Finding]:
+    if (shares := variation.mrr_variation(results)).is_empty():
+        return
+    first, name = next(ranking.groups(results, shares))
+    rows = first.filter(scope=first["scope"][0]).rows_by_key("source", named=True, unique=True)
+    entropy, several = rows[variation.ENTROPY_SHARE], variation.PREDICTOR_SHARE in rows
+    claim = f"How random the queries are explains {percent(entropy)} of the variance in MRR{_within(name)}"
+    claim += f", and the choice of predictor {percent(rows[variation.PREDICTOR_SHARE])}." if several else "."
     evidence = (
-        f"That is a straight line in entropy over {counted(entropy['graphs'], 'graph')} of "
-        f"{entropy['nodes']} nodes, each ranked by "
+        f"That is a straight line in the oracle's entropy per query, over {sample_in(entropy)} ranked by "
         f"{counted(len(results.predictors), 'predictor') if several else entropy['scope']}."
     )
     yield Finding(claim, evidence, {"mrr_variance_from_entropy": entropy["share"]}, main=several)
 
 
-def loss_and_error(results: Results) -> Iterator[Finding]:
-    rows = ranking.ranked_histories(results).with_columns(loss=pl.col("entropy") + pl.col("fitted_kl"))
-    models = per_model(rows, SIZE, ["fitted_squared_error", "fitted_kl", "loss"])
-    with_error = {name: rank_correlation("fitted_squared_error", name) for name in ("loss", "fitted_kl")}
-    found = models.group_by(SIZE).agg(models=pl.len(), **with_error).drop_nulls()
-    if found.is_empty():
-        return
-    clear = beyond_chance(found["loss"], found["models"])
-    if (clear & (found["loss"] < 0)).all():
-        claim = "Across graphs, a lower held-out loss goes with a larger parameter error."
-    elif (clear & (found["loss"] > 0)).all():
-        claim = "Across graphs, a lower held-out loss goes with a smaller parameter error."
-    else:
-        claim = "These rows show no consistent link between held-out loss and parameter error."
-    evidence = (
-        f"The fitted causal model's squared error has rank correlation {span(found['loss'])} with its log "
-        f"loss, and {span(found['fitted_kl'])} with the KL part alone, across {span(found['models'], 1)} "
-        "models of one size."
-    )
-    yield Finding(claim, evidence, main=False)
+def percent(row: dict[str, Any]) -> str:
+    return f"{100 * row['share']:.0f} ± {100 * row['share_se']:.0f}%"
 
 
-def counterfactuals(results: Results) -> Iterator[Finding]:
-    changes = ranking.counterfactual_changes(results).filter(pl.col("models") >= FEWEST_MODELS)
-    for rows in changes.partition_by("nodes"):
-        shifted, shuffled = (
-            rows.filter(pl.col(f"{column}_mean") < -2 * pl.col(f"{column}_se"))["predictor"].to_list()
-            for column in ("shifted_mrr_change", "shuffled_mrr_change")
-        )
-        hurt = f"{len(shifted)} of {counted(len(rows), 'predictor')}"
-        claim = f"Training on another mechanism clearly hurts {hurt}."
-        evidence = (
-            f"Across {counted(max(rows['models']), 'model')} of {rows['nodes'][0]} nodes, it lowers MRR by "
-            f"more than two standard errors for {listed(shifted) or 'none'}. Shuffling the test times does "
-            f"so for {listed(shuffled) or 'none'}."
-        )
-        yield Finding(claim, evidence, main=False)
+def _mrr(row: dict[str, Any]) -> str:
+    return number(row["mrr_mean"])
 
 
-FINDERS = gap_to_oracle, entropy_or_model, loss_and_error, counterfactuals
+def _within(group: str) -> str:
+    return f" ({group})" if group else ""
+
+
+FINDERS = loss_split, gap_to_ceiling, best_predictor, entropy_or_model

@@ -3,51 +3,55 @@
 from collections.abc import Iterator
 from typing import Any
 
-from study.report.findings.finding import Finding
-from study.report.streams import CONDITIONS, analyses, scores
-from study.report.text import counted, listed, setting, with_error
+import polars as pl
+
+from study.report.comparison import standing
+from study.report.finding import Finding
+from study.report.streams import condition_labels, error_note, scores
+from study.report.text import counted, with_error
 from study.results.tables import Results
 
 _MAIN_STREAMS = 5
 
 
 def best_predictors(results: Results) -> Iterator[Finding]:
-    for index, rows in enumerate(scores(results).partition_by("data", "negatives")):
+    pools = "pool" in condition_labels(scores(results))
+    for index, rows in enumerate(scores(results).partition_by("data", "negatives", "pool")):
         # The strict schedule leads, since it is the one that cannot leak.
         parts = sorted(rows.partition_by("schedule"), key=lambda part: part["schedule"][0] != "strict")
-        first, *others = (part.sort("validation_mrr_mean", "predictor").row(-1, named=True) for part in parts)
-        claim = "On {data}, {predictor} has test MRR {} under {schedule}.".format(_mrr(first), **first)
-        evidence = (
-            f"The score is over {counted(first['queries'], 'query', 'queries')} and "
-            f"{counted(first['runs'], 'run')}, with negatives {first['negatives']}."
-        )
-        if len(parts[0]) > 1:
-            evidence += f" Each predictor named here is the best of {len(parts[0])} on validation."
-        for row in others:
-            evidence += f" Under {row['schedule']}, {row['predictor']} has {_mrr(row)}."
-        yield Finding(claim, evidence, main=index < _MAIN_STREAMS)
+        for place, part in enumerate(parts):
+            yield _on_one_schedule(part, pools, main=index < _MAIN_STREAMS and not place)
 
 
-def chosen_settings(results: Results) -> Iterator[Finding]:
-    for rows in analyses(results).filter("chosen").partition_by(CONDITIONS):
-        choices = {
-            row["analysis"]: f'the features "{row["features"]}" with the {row["backoff"]} backoff'
-            if row["analysis"] == "features"
-            else setting(row, [row["analysis"]])
-            for row in rows.iter_rows(named=True)
-        }
-        lead = rows.sort(rows["analysis"] != "features", "analysis").row(0, named=True)
-        claim = f"For counts on {lead['data']}, validation picks {choices.pop(lead['analysis'])}."
-        evidence = (
-            f"Its test MRR under {lead['schedule']} is {_mrr(lead)}, over {counted(lead['runs'], 'run')}."
-        )
-        if choices:
-            evidence += f" Varied alone, it picks {listed(list(choices.values()))}."
-        yield Finding(claim, evidence, main=scores(results).is_empty())
+def _on_one_schedule(rows: pl.DataFrame, pools: bool, main: bool) -> Finding:
+    best = rows.row(0, named=True)
+    where = f" on {best['data']} under the {best['schedule']} schedule"
+    if pools:
+        where += f" (pool: {best['pool']})"
+    scope = (
+        f"over {counted(best['queries'], 'query', 'queries')} and {counted(best['runs'], 'run')}, with "
+        f"negatives {best['negatives']}. {error_note(rows)}"
+    )
+    metrics = {"top_stream_mrr": best["mrr_mean"]} if main else {}
+    if len(rows) == 1:
+        claim = f"{best['predictor']} has a test MRR of {percent_mrr(best)}{where}."
+        return Finding(claim, f"That is {scope}", _named(metrics, best), main)
+    claim, evidence = standing(rows, where, 100)
+    evidence += f" Its test MRR is {percent_mrr(best)}, {scope}"
+    chosen = rows.sort("validation_mrr_mean", descending=True, maintain_order=True)["predictor"][0]
+    if chosen != best["predictor"]:
+        evidence += f" A choice made on validation would have been {chosen}."
+    return Finding(claim, evidence, _named(metrics, best), main)
 
 
-def _mrr(row: dict[str, Any]) -> str:
+def _named(metrics: dict[str, float | None], row: dict[str, Any]) -> dict[str, float | None]:
+    """MLflow takes few characters in a metric's name."""
+    stream = "".join(mark if mark.isascii() and mark.isalnum() else "_" for mark in row["data"][:100])
+    return {f"{name}.{stream}": value for name, value in metrics.items()}
+
+
+def percent_mrr(row: dict[str, Any]) -> str:
     return f"{with_error(row['mrr_mean'], row['mrr_se'], 100)}%"
 
 
-FINDERS = best_predictors, chosen_settings
+FINDERS = (best_predictors,)

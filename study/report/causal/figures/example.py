@@ -1,5 +1,6 @@
-"""One generated graph up close."""
+"""One history up close."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,22 +9,21 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 
-from study.report.figures.plot import Plot
 from study.report.marks import cloud, guide, thinned
+from study.report.plot import Plot
 from study.report.scales import Scale, frame, frame_rows
 from study.report.style import BLUE, INK, VERMILION, Look, canvas, distinct_looks, set_title
 from study.report.text import DASH, THETA, counted, setting
-from study.results.causal_keys import HISTORY, KEYS
-from study.results.tables import Results, measured_once
+from study.results.tables import Results, distinct, measured_once
 
 _NAMED_EDGES, _MOST_LINKS = 15, 105
 
 
-def timeline(results: Results) -> Plot | None:
-    if (keys := _example(results)) is None:
-        return None
-    intervals = results.scan("timeline", keys)
-    return history_plot(keys, intervals, results.scan("mechanism", keys)) if len(intervals) else None
+def timeline(results: Results) -> Iterator[Plot]:
+    for row in _example(results).rows(named=True):
+        keys = {key: row[key] for key in results.history_keys}
+        if len(intervals := results.scan("timeline", keys)):
+            yield history_plot(keys | {"nodes": row["nodes"]}, intervals, results.scan("mechanism", keys))
 
 
 def history_plot(keys: dict[str, Any], intervals: pl.DataFrame, mechanism: pl.DataFrame) -> Plot:
@@ -57,21 +57,31 @@ def history_plot(keys: dict[str, Any], intervals: pl.DataFrame, mechanism: pl.Da
         f"The start of one history ({_described(keys)}), beside the causal graph that made it, which has "
         f"{counted(len(mechanism), 'link')}. Each circle is an edge of the temporal graph. Arrows point "
         f"from parent to child, and are wider for a larger |{THETA}|."
-        + f" The timeline has the first {_NAMED_EDGES} of {len(names):,} edges." * (len(names) > _NAMED_EDGES)
-        + f" Only the {_MOST_LINKS} strongest links are drawn." * (len(mechanism) > _MOST_LINKS)
     )
-    return Plot("A temporal graph and its causes", caption, pl.concat([shown, links], how="diagonal"), draw)
+    if len(names) > _NAMED_EDGES:
+        caption += f" The timeline has the first {_NAMED_EDGES} of {len(names):,} edges."
+    if len(mechanism) > _MOST_LINKS:
+        caption += f" Only the {_MOST_LINKS} strongest links are drawn."
+    return Plot(
+        "timeline",
+        "A temporal graph and its causes",
+        caption,
+        pl.concat([shown, links], how="diagonal"),
+        draw,
+    )
 
 
-def true_against_estimated(results: Results) -> Plot | None:
-    if (keys := _example(results)) is None:
-        return None
+def true_against_estimated(results: Results) -> Iterator[Plot]:
+    if _example(results).is_empty():
+        return
+    example = _example(results).row(0, named=True)
+    keys = {key: example[key] for key in results.history_keys}
     fits = results.scan("coefficients", keys).join(
-        results.estimation, on=KEYS["coefficients"], nulls_equal=True
+        results.estimation, on=results.layout.keys("coefficients"), nulls_equal=True
     )
     if fits.is_empty():
-        return None
-    edges, links = keys["nodes"] * (keys["nodes"] - 1) // 2, results.scan("mechanism", keys)
+        return
+    edges, links = example["nodes"] * (example["nodes"] - 1) // 2, results.scan("mechanism", keys)
     theta = np.zeros((edges, edges))
     theta[links["parent"].to_numpy(), links["child"].to_numpy()] = links["theta"].to_numpy()
     parent, child = np.indices(theta.shape).reshape(2, -1)
@@ -106,37 +116,31 @@ def true_against_estimated(results: Results) -> Plot | None:
     missing = "; ".join(f"{name}, {count} of {edges}" for name, count in sorted(failed.items()) if count)
     caption = (
         f"The {theta.size:,} coefficients of one model ({_described(keys)}); on the dashed line the "
-        "estimate is exact. The column at zero is the pairs with no link."
-        + f" Edges with no unique estimate are drawn only where the method gave a value: {missing}."
-        * bool(missing)
-        + sampled
+        "estimate is exact. The column at zero is the pairs with no link." + sampled
     )
-    return Plot(f"True against estimated {THETA}", caption, numbers, draw)
-
-
-def _example(results: Results) -> dict[str, Any] | None:
-    return _examples(results).row(0, named=True) if len(_examples(results)) else None
+    if missing:
+        caption += f" Edges with no unique estimate are drawn only where the method gave a value: {missing}."
+    yield Plot("true-against-estimated", f"True against estimated {THETA}", caption, numbers, draw)
 
 
 @measured_once
-def _examples(results: Results) -> pl.DataFrame:
-    """The stored histories, led by the easiest to read: small, moderately linked and moderately strong.
+def _example(results: Results) -> pl.DataFrame:
+    """The stored history that is easiest to read: small, moderately linked and moderately strong.
 
-    The order rests on the mechanism alone, and not on how well anything was estimated.
+    The choice rests on the mechanism alone, and not on how well anything was estimated.
     """
-    rows = pl.concat(table.select(*HISTORY, "density") for table in (results.estimation, results.prediction))
-    distance = (pl.col("density") - 0.4).abs().round(1), (pl.col("sigma") - 2).abs()
-    return (
-        rows.filter(model=0, replicate=0)
-        .sort("nodes", *distance, -pl.col("horizon"), *HISTORY)
-        .select(*HISTORY)
-    )
+    keys = distinct(*results.history_keys, "nodes")
+    rows = pl.concat(table.select(*keys, "density") for table in (results.estimation, results.prediction))
+    order = [pl.col("nodes"), (pl.col("density") - 0.4).abs().round(1)]
+    if rows.schema.get("sigma") == pl.Float64:
+        order.append((pl.col("sigma") - 2).abs())
+    return rows.filter(model=0, replicate=0).sort(*order, -pl.col("horizon"), *keys).select(keys).head(1)
 
 
 def _described(keys: dict[str, Any]) -> str:
-    density = "p" if keys["parents"] is None else "parents"
-    optional = [key for key in ("noise", "replicate") if keys[key]]
-    return setting(keys, ["nodes", density, "sigma", "horizon", "model", *optional])
+    unsaid = {"p"} if keys.get("parents") is not None else set()
+    unsaid |= {key for key in ("noise", "replicate") if not keys.get(key)}
+    return setting(keys, [key for key in keys if key not in unsaid])
 
 
 def _draw_graph(axes: Axes, names: list[str], links: pl.DataFrame, looks: list[Look]) -> None:
@@ -150,7 +154,7 @@ def _draw_graph(axes: Axes, names: list[str], links: pl.DataFrame, looks: list[L
         start, end = places[part["parent"].to_numpy()], places[part["child"].to_numpy()]
         along = (end - start) / np.linalg.norm(end - start, axis=1, keepdims=True)
         weight = np.abs(part["theta"].to_numpy()) / strongest * (1 if named else 0.3)
-        tip, head = end - radius * along, (0.05 + 0.03 * named + 0.05 * weight)[:, None] * along
+        tip, head = end - radius * along, ((0.08 if named else 0.05) + 0.05 * weight)[:, None] * along
         wing = 0.38 * head[:, ::-1] * [1, -1]
         shafts = list(np.stack([start, tip - head], axis=1))
         axes.add_collection(

@@ -1,0 +1,182 @@
+"""The causal family's findings."""
+
+import math
+from collections.abc import Iterator
+
+import polars as pl
+
+from study.report import ranking
+from study.report.attainment import setting_keys
+from study.report.causal.losses import FITTED, counterfactual_changes, loss_correlations
+from study.report.causal.tradeoff import correlations, discoveries, held_out_kl, recall_by_sigma
+from study.report.finding import Finding, largest_sample, mean_in, median, sample_in
+from study.report.findings.estimation import most_regular
+from study.report.text import SIGMA, counted, listed, number, plain, pooled, setting, span, with_error
+from study.report.variation import FEWEST_MODELS, beyond_chance
+from study.results.summaries import across_models
+from study.results.tables import Results
+
+STRONG = 0.5
+"""Below this size, a rank correlation is called weak."""
+
+
+def tradeoff(results: Results) -> Iterator[Finding]:
+    if results.estimation.is_empty():
+        return
+    known = correlations(results).drop_nulls("entropy_with_bound")
+    overall, within = known.filter(pl.col("sigma").is_null()), known.drop_nulls("sigma")
+    if overall.is_empty():
+        evidence = f"It takes {FEWEST_MODELS} models of one size that differ in entropy and in bound."
+        yield Finding("The tradeoff cannot be judged here.", evidence, main=False)
+        return
+    values = overall["entropy_with_bound"]
+    clear = (values < 0) & beyond_chance(values, overall["models"])
+    if clear.all():
+        holds = "holds" if max(values) <= -STRONG else "holds weakly"
+        claim = (
+            f"The tradeoff {holds}: where the weights are easier to estimate, edges are harder to predict."
+        )
+    elif clear.any():
+        claim = "The tradeoff between estimating and predicting is clear only at some settings."
+    else:
+        claim = "These rows do not establish the tradeoff between estimating and predicting."
+    evidence = (
+        f"The entropy per trigger and the bound have rank correlation {span(values)} across "
+        f"{largest_sample(overall)}"
+    )
+    if len(overall) > 1:
+        evidence += f" at each of {len(overall)} sizes"
+    if len(within):
+        evidence += f", and {span(within['entropy_with_bound'])} within one {SIGMA}"
+    yield Finding(claim, f"{evidence}.", {"entropy_bound_correlation": median(values)})
+
+
+def reversal(results: Results) -> Iterator[Finding]:
+    """Between the lowest and the highest sigma, at the smallest size. Both are chosen before looking."""
+    if (rows := recall_by_sigma(results)).is_empty():
+        return
+    rows = rows.partition_by(results.size_keys)[0].drop_nulls(["recall_se", "entropy_se"])
+    if len(rows := rows.filter(pl.col("models") >= FEWEST_MODELS)) < 2:
+        return
+    low, high = rows.row(0, named=True), rows.row(-1, named=True)
+
+    def change(column: str) -> float:
+        """In standard errors."""
+        error = math.hypot(low[f"{column}_se"], high[f"{column}_se"])
+        return (high[f"{column}_mean"] - low[f"{column}_mean"]) / max(error, 1e-12)
+
+    reverses = change("recall") > 2 and change("entropy") < -2
+    if reverses:
+        claim = (
+            "For finding the links the tradeoff reverses: stronger ones are easier to find and to predict."
+        )
+    elif change("recall") < -2:
+        claim = "At the strongest weights here, fewer of the links are found than at the weakest."
+    else:
+        claim = "These rows do not show whether stronger links are easier both to find and to predict."
+    where = setting(low, results.among_varied(*results.size_keys))
+    evidence = (
+        f"From {SIGMA} = {plain(low['sigma'])} to {plain(high['sigma'])}{f' at {where}' if where else ''}, "
+        f"the share of true links that {low['estimator']} finds (recall) goes from {mean_in(low, 'recall')} "
+        f"to {mean_in(high, 'recall')}, entropy from {number(low['entropy_mean'], 2)} to "
+        f"{number(high['entropy_mean'], 2)}, and the median bound from {number(low['cr_bound_median'], 2)} "
+        f"to {number(high['cr_bound_median'], 2)}, over {largest_sample(rows)} each."
+    )
+    if (peak := rows.sort("recall_mean").row(-1, named=True))["sigma"] not in (low["sigma"], high["sigma"]):
+        evidence += (
+            f" Recall peaks between them, with {mean_in(peak, 'recall')} at {setting(peak, ['sigma'])}."
+        )
+    yield Finding(claim, evidence, main=reverses)
+
+
+def discovery(results: Results) -> Iterator[Finding]:
+    scores = across_models(results, discoveries(results), ["estimator"], ["auroc", "false_discovery"])
+    if (scores := scores.drop_nulls("auroc_mean")).is_empty():
+        return
+    ranked = scores.sort("auroc_mean", "estimator", descending=True).rows(named=True)
+    claim = (
+        f"{ranked[0]['estimator']} ranks a true link above an absent one "
+        f"{number(100 * ranked[0]['auroc_mean'], 3)}% of the time."
+    )
+    areas = [f"{mean_in(row, 'auroc')} for {row['estimator']}" for row in ranked]
+    false = [
+        f"{with_error(row['false_discovery_mean'], row['false_discovery_se'], 100)}% for {row['estimator']}"
+        for row in ranked
+    ]
+    evidence = (
+        f"That share (AUROC) is {listed(areas)}, in the {counted(ranked[0]['auroc_count'], 'model')} where "
+        f"it is defined. Of the links selected, the false ones are {listed(false)}.{pooled(results.varied)}"
+    )
+    if ranked[0]["models"] == ranked[0]["histories"]:
+        evidence = evidence.replace(" models where", " histories where")
+    yield Finding(claim, evidence, main="noise" in results.varied or "sparse" in results.estimators)
+
+
+def cost_of_estimating(results: Results) -> Iterator[Finding]:
+    for row in most_regular(results, held_out_kl(results)).rows(named=True):
+        where = setting(row, results.among_varied(*setting_keys(results)))
+        claim = (
+            f"Using the estimate of {row['estimator']} in place of the truth costs "
+            f"{with_error(row['summed_kl'], row['summed_kl_se'])} nats over a fresh history."
+        )
+        evidence = (
+            "That is its KL summed over the triggers, for "
+            f"{sample_in(row)}{f' at {where}' if where else ''}. For a regular fit, theory gives half the "
+            f"number of coefficients whatever the bound: {number(row['half_coefficients'])}."
+        )
+        yield Finding(
+            claim, evidence, {name: row[name] for name in ("summed_kl", "half_coefficients")}, False
+        )
+
+
+def loss_and_error(results: Results) -> Iterator[Finding]:
+    every = loss_correlations(results)
+    if (found := every.filter(method=FITTED).drop_nulls()).is_empty():
+        return
+    values = found["log_loss_with_error"]
+    clear = beyond_chance(values, found["models"])
+    if (clear & (values < 0)).all():
+        claim = "A fitted model that predicts better has recovered the weights worse."
+    elif (clear & (values > 0)).all():
+        claim = "A fitted model that predicts better has also recovered the weights better."
+    else:
+        claim = "These rows show no consistent link between predicting well and recovering the weights."
+    evidence = (
+        f"Across {largest_sample(found)} of one size, the fitted causal model's squared error has rank "
+        f"correlation {span(values)} with its log loss. With its avoidable loss per query that is "
+        f"{span(found['avoidable_with_error'])}, but histories differ in their number of events: with that "
+        f"loss summed over the queries, it is {span(found['summed_with_error'])}."
+    )
+    yield Finding(claim, evidence, main=False)
+
+    values = every["avoidable_with_entropy"]
+    related = beyond_chance(values, every["models"]).any()
+    claim = (
+        "The avoidable loss depends on the data too, so compare methods on the same histories."
+        if related
+        else "These rows show no link between the avoidable loss and the entropy."
+    )
+    figures = [
+        f"{span(rows['avoidable_with_entropy'])} for {'the ' + FITTED if name == FITTED else name}"
+        for (name,), rows in every.partition_by("method", as_dict=True).items()
+    ]
+    yield Finding(claim, f"Its rank correlation with the queries' entropy is {listed(figures)}.", main=False)
+
+
+def counterfactuals(results: Results) -> Iterator[Finding]:
+    changes = counterfactual_changes(results).filter(pl.col("models") >= FEWEST_MODELS)
+    for rows, name in ranking.groups(results, changes):
+        shifted, shuffled = (
+            rows.filter(pl.col(f"{column}_mean") < -2 * pl.col(f"{column}_se"))["predictor"].to_list()
+            for column in ("shifted_mrr_change", "shuffled_mrr_change")
+        )
+        hurt = f"{len(shifted)} of {counted(len(rows), 'predictor')}"
+        claim = f"Training on another mechanism clearly hurts {hurt}{f' ({name})' if name else ''}."
+        evidence = (
+            f"Across {largest_sample(rows)}, it lowers MRR by more than two standard errors for "
+            f"{listed(shifted) or 'none'}. Shuffling the test times does so for {listed(shuffled) or 'none'}."
+        )
+        yield Finding(claim, evidence, main=False)
+
+
+FINDERS = tradeoff, reversal, discovery, cost_of_estimating, loss_and_error, counterfactuals

@@ -1,0 +1,44 @@
+"""Paired differences from the best predictor, and what they allow one to say."""
+
+from collections.abc import Callable
+from typing import Any
+
+import polars as pl
+
+from study.report.text import listed, with_error
+
+BEST, TIE, BEHIND, UNKNOWN = "best", "tie", "behind", "unknown"
+
+
+def verdict(behind: float, error: float | None, units: int) -> str:
+    """A tie where Student's 95% interval over the independent units holds zero."""
+    from scipy.special import stdtrit
+
+    if error is None or units < 2:
+        return UNKNOWN
+    # The same ranks summed in another order differ by rounding alone.
+    return BEHIND if behind > stdtrit(units - 1, 0.975) * error + 1e-12 else TIE
+
+
+def standing(rows: pl.DataFrame, where: str, scale: float = 1.0) -> tuple[str, str]:
+    """A claim and its evidence, from rows with `predictor`, `behind`, `behind_se` and `verdict`."""
+    best, *others = rows.sort(pl.col("verdict") != BEST, "behind", "predictor").rows(named=True)
+    tied = [row["predictor"] for row in others if row["verdict"] == TIE]
+    if tied:
+        claim = f"{listed([best['predictor'], *tied])} tie for the best MRR{where}."
+    elif any(row["verdict"] == UNKNOWN for row in others):
+        claim = f"{best['predictor']} has the highest MRR{where}, by a margin whose error is unknown."
+    else:
+        claim = f"{best['predictor']} ranks best{where}."
+    margins = [f"{behind_cell(scale)(row)} over {row['predictor']}" for row in others]
+    return claim, f"The paired lead of {best['predictor']} is {listed(margins)}."
+
+
+def behind_cell(scale: float = 1.0) -> Callable[[dict[str, Any]], str]:
+    def cell(row: dict[str, Any]) -> str:
+        if row["verdict"] == BEST:
+            return BEST
+        margin = with_error(row["behind"], row["behind_se"], scale)
+        return margin + {TIE: " (tie)", UNKNOWN: " (error unknown)"}.get(row["verdict"], "")
+
+    return cell

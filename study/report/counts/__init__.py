@@ -1,0 +1,1 @@
+"""The analyses of `counts` on real streams, after Qarkaxhija and Scholtes (arXiv 2609.35364)."""
