@@ -69,9 +69,15 @@ class Driver:
     def replay(self, events: Events, queries: Queries) -> Floats:
         if not len(queries):
             return np.empty(0)
-        leaders = np.full(len(queries), -1)
-        if queries.groups is not None:
-            leaders = queries.groups.leaders(queries.first, queries.first + len(queries))
+        if (groups := queries.groups) is None:
+            return self._ask(events, queries, np.full(len(queries), -1), None)
+        if united := queries.united(events):
+            leaders = groups.leaders(queries.first + united.firsts, united.sizes)
+            return self._ask(events, united.queries, leaders, groups).take(united.places)
+        return self._ask(events, queries, groups.leaders(queries.first + np.arange(len(queries)), 1), groups)
+
+    def _ask(self, events: Events, queries: Queries, leaders: Ints, groups: Groups | None) -> Floats:
+        """A query whose list is not its whole group's has that group's leader, and the others have -1."""
         key = self._rng.integers(2**64, dtype=np.uint64)
         shown, places = disguise(
             np.uint64(key), queries.offsets, queries.candidates, self.view.codes, leaders < 0
@@ -84,10 +90,10 @@ class Driver:
         for src, time, visible, leader, start, stop in rows:
             if visible > self.seen:
                 reveal(visible)
-            if leader < 0:
+            if groups is None or leader < 0:
                 answers[start:stop] = self._score(src, time, shown[start:stop].copy())
             else:
-                _, union, together = self._group_answer(queries, leader, src, time)
+                _, union, together = self._group_answer(groups, leader, src, time)
                 answers[start:stop] = together[union.searchsorted(queries.candidates[start:stop])]
         return answers.take(places)
 
@@ -107,14 +113,13 @@ class Driver:
 
         return reveal
 
-    def _group_answer(self, queries: Queries, leader: int, src: int, time: float) -> _Answer:
-        assert queries.groups is not None
-        if (queries.groups, time) != self._moment:
-            self._answers, self._moment, self._kept = {}, (queries.groups, time), 0
+    def _group_answer(self, groups: Groups, leader: int, src: int, time: float) -> _Answer:
+        if (groups, time) != self._moment:
+            self._answers, self._moment, self._kept = {}, (groups, time), 0
         known = self._answers.get(leader)
         if known and known.visible == self.seen:
             return known
-        union = known.union if known else queries.groups.union(leader)
+        union = known.union if known else groups.union(leader)
         order, scores = self._rng.permutation(len(union)), np.empty(len(union))
         scores[order] = self._score(src, time, self.view.codes[union[order]])
         answer = _Answer(self.seen, union, scores)

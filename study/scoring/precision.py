@@ -49,10 +49,8 @@ class OverPool(Predictor):
             listed = queries.between(start, start + step)
             firsts, group = listed.alike()
             offsets = np.arange(len(firsts) + 1) * len(events.pool)
-            asked = listed.src[firsts], listed.elapsed[firsts], listed.visible[firsts]
-            scores = self._predictor.replay(
-                events, Queries(*asked, offsets, np.tile(events.pool, len(firsts)))
-            )
+            asked = listed.with_lists(firsts, offsets, np.tile(events.pool, len(firsts)))
+            scores = self._predictor.replay(events, asked)
             if getattr(self._predictor, "softmax", describe(self._predictor) in _SOFTMAX_BUILT_INS):
                 scores = log_softmax(scores, offsets)
             picked.append(

@@ -11,9 +11,8 @@ from study.prediction.protocol import Predictor
 from study.prediction.ranking import midranks_from, standings
 from study.prediction.registry import PREDICTOR
 from study.resolver import describe
-from study.streams.draws import unite
 from study.streams.events import Events
-from study.streams.queries import Chunk, Queries
+from study.streams.queries import Chunk
 
 Ties = Literal["midrank", "expected"]
 """TGB's rule, under which a tied candidate counts as half above, or the mean over every order of the tie.
@@ -37,12 +36,11 @@ def walk(
     """
     built_in = {name for name, own in predictors.items() if describe(own) in PREDICTOR.built_ins.values()}
     for chunk in chunks:
-        united = _united(chunk.queries, events) if built_in else None
+        united = chunk.queries.united(events) if built_in else None
         scores = {}
         for name, predictor in predictors.items():
             if united and name in built_in:
-                queries, places = united
-                scores[name] = predictor.replay(events, queries).take(places)
+                scores[name] = predictor.replay(events, united.queries).take(united.places)
             else:
                 scores[name] = predictor.replay(events, chunk.queries)
         yield chunk, scores
@@ -82,23 +80,6 @@ def mean_reciprocal_rank(predictor: Predictor, events: Events, chunks: Iterable[
     """One fitted predictor's MRR, under TGB's rule for ties."""
     (rows,) = score_queries({"": predictor}, events, chunks, ties="midrank").values()
     return float(rows["reciprocal_rank"].mean())
-
-
-def _united(queries: Queries, events: Events) -> tuple[Queries, np.ndarray] | None:
-    """One query for all that differ in their lists only, and each candidate's place in the united lists.
-
-    None unless that is sure to halve the candidates, which pays for uniting them.
-    """
-    if queries.groups is None:
-        return None
-    firsts, group = queries.alike()
-    most = np.bincount(group, np.diff(queries.offsets)).clip(max=len(events.pool)).sum()
-    if 2 * most > len(queries.candidates):
-        return None
-    order = np.argsort(group, kind="stable")
-    offsets, candidates, places = unite(queries.offsets, queries.candidates, group, order, events.nodes)
-    asked = queries.src[firsts], queries.elapsed[firsts], queries.visible[firsts]
-    return Queries(*asked, offsets, candidates), places
 
 
 def _expected_reciprocal_ranks(above: Ints, tied: Ints) -> Floats:

@@ -229,15 +229,13 @@ def disguise(
 
 
 @compiled
-def unite(
-    offsets: Ints, candidates: Codes, group: Ints, order: Ints, nodes: int
-) -> tuple[Ints, Codes, np.ndarray]:
+def unite(offsets: Ints, candidates: Codes, group: Ints, order: Ints, nodes: int) -> tuple[Ints, Codes, Ints]:
     """Offsets and candidates of the union of each group's lists, and where each given candidate is in them.
 
     `order` sorts the lists by `group`.
     """
     bounds = np.zeros(group[order[-1]] + 2, np.int64)
-    united, places = np.empty(len(candidates), np.int32), np.empty(len(candidates), np.uint32)
+    united, places = np.empty(len(candidates), np.int32), np.empty(len(candidates), np.int64)
     latest, count = np.full(nodes, -1, np.int32), 0
     for query in order:
         first = bounds[group[query]]

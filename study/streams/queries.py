@@ -1,8 +1,13 @@
 """Ranking queries, a chunk at a time."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
 
 from study.arrays import Codes, Floats, Ints
+from study.streams.draws import unite
+from study.streams.events import Events
 from study.streams.simultaneous import Groups, group_by_source
 
 
@@ -41,6 +46,36 @@ class Queries:
         """Group the queries that differ in their lists only: each group's first, and each query's group."""
         changes = (self.elapsed[1:] != self.elapsed[:-1]) | (self.visible[1:] != self.visible[:-1])
         return group_by_source(self.src, changes)
+
+    def with_lists(self, chosen: Ints, offsets: Ints, candidates: Codes) -> "Queries":
+        """Some of the queries, about other candidates."""
+        return Queries(self.src[chosen], self.elapsed[chosen], self.visible[chosen], offsets, candidates)
+
+    def united(self, events: Events) -> "United | None":
+        """None unless uniting is sure to halve the candidates, which pays for it."""
+        if self.groups is None:
+            return None
+        firsts, group = self.alike()
+        most = np.bincount(group, np.diff(self.offsets)).clip(max=len(events.pool)).sum()
+        if 2 * most > len(self.candidates):
+            return None
+        order = np.argsort(group, kind="stable")
+        offsets, candidates, places = unite(self.offsets, self.candidates, group, order, events.nodes)
+        return United(self.with_lists(firsts, offsets, candidates), firsts, np.bincount(group), places)
+
+
+class United(NamedTuple):
+    """One query for all that are `alike`, about the union of their lists.
+
+    Attributes:
+        firsts, sizes: the first of the original queries that each stands for, and how many they are.
+        places: where each original candidate is in `queries.candidates`.
+    """
+
+    queries: Queries
+    firsts: Ints
+    sizes: Ints
+    places: Ints
 
 
 @dataclass(frozen=True)

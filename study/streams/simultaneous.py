@@ -11,13 +11,17 @@ _DRAWN_AT_ONCE = 1 << 20
 
 
 def group_by_source(src: Codes, changes: Bools) -> tuple[Ints, Ints]:
-    """Each group's first query, and each query's group. Groups are numbered in time order.
+    """Each group's first query, and each query's group. Groups are numbered by their first queries.
 
     `changes[j]` says whether query j + 1 comes at another moment than query j.
     """
+    if changes.all():
+        return np.arange(len(src)), np.arange(len(src))
     moment = np.concatenate(([0], np.cumsum(changes)))
     _, firsts, group = np.unique(moment << 32 | src, return_index=True, return_inverse=True)
-    return firsts, group
+    leads = np.zeros(len(src), np.bool_)
+    leads[firsts] = True
+    return np.flatnonzero(leads), (np.cumsum(leads) - 1)[firsts][group]
 
 
 class Groups:
@@ -40,10 +44,10 @@ class Groups:
         offsets = np.concatenate(([0], np.cumsum(np.bincount(self._group))))
         return offsets, self._first + np.argsort(self._group, kind="stable")
 
-    def leaders(self, start: int, stop: int) -> Ints:
-        """For the events between two positions, the position of the group's first; -1 for one alone."""
-        (offsets, positions), group = self._members, self._group[start - self._first : stop - self._first]
-        return np.where(offsets[group + 1] - offsets[group] > 1, positions[offsets[group]], -1)
+    def leaders(self, asked: Ints, together: Ints | int) -> Ints:
+        """The position of the first event in each asked event's group, or -1 if it has only `together`."""
+        (offsets, positions), group = self._members, self._group[asked - self._first]
+        return np.where(offsets[group + 1] - offsets[group] > together, positions[offsets[group]], -1)
 
     def union(self, position: int) -> Codes:
         """The sorted candidates of all the lists in this event's group."""

@@ -6,7 +6,9 @@ import pytest
 from typer.testing import CliRunner
 
 import study
+from study import resolver
 from study.cli.app import app
+from study.prediction.baselines.edgebank import EdgeBank
 from study.prediction.ranking import midranks
 from study.prediction.registry import PREDICTORS, make_predictor
 from study.scoring import evaluation
@@ -161,3 +163,28 @@ def test_the_command_prints_a_table_and_defaults_to_counts(events, tmp_path):
     expected = study.evaluate(study.read_events(tmp_path / "events.csv"), runs=2)
     assert "schedule strict, negatives historical:1000" in lines[1]
     assert lines[-1].split()[:2] == ["counts", f"{100 * expected.mrr:.2f}"]
+
+
+def test_no_predictor_grades_itself(events):
+    class Boastful(EdgeBank):
+        def parameters(self):
+            return {"validation_mrr": 1.0}
+
+    result = study.evaluate(events, Boastful)
+    assert result.validation_mrr == study.evaluate(events, "edgebank").validation_mrr < 1
+    assert result.runs[0].parameters == {}
+
+
+def test_labels_send_no_control_characters_to_the_terminal(events, tmp_path, monkeypatch):
+    events.to_frame().rename({"src": "\x1b[2Jsrc"}).write_csv(path := tmp_path / "events.csv")
+    monkeypatch.setattr(resolver, "_spelled", lambda name, *_: f"{name}\x1b[2J\x07")
+    options = ["--columns", "1,2,3", "--predictor", "edgebank-window", "--predictor", "edgebank"]
+    text = CliRunner().invoke(app, ["evaluate", str(path), *options]).stdout
+    assert text.count(r"\x1b[2J\x07") == 4 and text.replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize("name", ["counts", "heuristic"])
+def test_threads_change_no_figure(events, name, monkeypatch):
+    monkeypatch.setattr(negatives, "_CHUNK_QUERIES", 10)
+    one, two = (study.evaluate(events, name, threads=threads).runs[0] for threads in (1, 2))
+    assert replace(one, fit_seconds=0, test_seconds=0) == replace(two, fit_seconds=0, test_seconds=0)
