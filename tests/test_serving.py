@@ -17,6 +17,7 @@ import study
 from study.cli.app import app, main
 from study.prediction.registry import PREDICTORS
 from study.serving import choosing
+from study.serving import saved as saving
 from study.serving.fitted import update_saved
 
 
@@ -49,7 +50,10 @@ def rewrite(path, member, change):
 
 
 @pytest.mark.parametrize("name", PREDICTORS)
-def test_a_loaded_predictor_answers_as_the_fitted_one_before_and_after_updates(frame, name, tmp_path):
+def test_a_loaded_predictor_answers_as_the_fitted_one_before_and_after_updates(
+    frame, name, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(saving, "MIN_EVENTS_FOR_MEMORY", 0)
     fitted = study.fit_predictor(frame, name)
     fitted.save(tmp_path / "saved")
     loaded = study.load_predictor(tmp_path / "saved")
@@ -78,6 +82,40 @@ def test_a_predictor_saved_by_the_first_release_gives_its_scores(name, tmp_path)
     assert scores() == pytest.approx(expected["loaded"], rel=1e-4, abs=1e-5)
     update_saved(path, pl.DataFrame({"src": ["new", "p3"], "dst": ["p3", "p13"], "time": [400, 401]}))
     assert scores() == pytest.approx(expected["updated"], rel=1e-4, abs=1e-5)
+
+
+def test_a_saved_memory_is_used_and_a_damaged_one_is_rebuilt(frame, tmp_path, monkeypatch):
+    fitted, path = study.fit_predictor(frame, "counts"), tmp_path / "saved"
+    fitted.update(messages(["p3"], ["new"], 700))
+    fitted.save(path)
+    replayed = study.load_predictor(path).top("p3", 99)
+    monkeypatch.setattr(saving, "MIN_EVENTS_FOR_MEMORY", 0)
+    fitted.save(path)
+    whole = path.read_bytes()
+    loaded = study.load_predictor(path)
+    assert loaded._predictor.memory()
+    assert_frame_equal(loaded.top("p3", 99), replayed)
+
+    def far_out(content):
+        array = np.load(io.BytesIO(content))
+        np.save(buffer := io.BytesIO(), np.full_like(array, 2**30))
+        return buffer.getvalue()
+
+    def pickled(content):
+        np.save(buffer := io.BytesIO(), np.array([Path()]), allow_pickle=True)
+        return buffer.getvalue()
+
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if name.startswith("memory")]
+        indices = [name for name in names if np.load(io.BytesIO(archive.read(name))).dtype == np.int32]
+        largest = archive.read(max(names, key=lambda name: archive.getinfo(name).file_size))
+    changes = [(name, far_out) for name in indices if not name.endswith("_hashed.keys")]
+    for name, change in [*changes, (names[0], pickled), (names[-1], lambda content: content[:-8])]:
+        path.write_bytes(whole)
+        rewrite(path, name, change)
+        assert_frame_equal(study.load_predictor(path).top("p3", 99), replayed)
+    path.write_bytes(whole.replace(largest, largest[:-9] + bytes([largest[-9] ^ 1]) + largest[-8:]))
+    assert not study.load_predictor(path)._predictor.memory()
 
 
 def test_a_reply_to_a_newcomer_is_offered(saved):

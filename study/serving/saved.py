@@ -1,21 +1,30 @@
-"""The file of a saved predictor: a zip of JSON and Parquet, from which nothing is run or imported."""
+"""The file of a saved predictor: a zip of JSON, Parquet and NumPy arrays, none of which is run."""
 
+import io
 import json
 import zipfile
+import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
 import polars as pl
 
+from study import __version__
 from study.errors import StudyError
-from study.files import parquet_bytes, write_atomically, zip_bytes
+from study.files import parquet_bytes, write_atomically
 from study.prediction.protocol import Predictor
 from study.prediction.registry import PREDICTORS, make_predictor
 from study.streams.events import Events, PoolRule
+from study.streams.queries import Queries
 
 FORMAT_VERSION = 2
 _HEADER = "predictor.json"
+# Another release may mean something else by the same arrays, so each finds only its own.
+_MEMORY = f"memory-{__version__}/"
+# Fewer events are replayed in a moment, and the file stays small.
+MIN_EVENTS_FOR_MEMORY = 200_000
 
 
 def check_built_in(name: str) -> str:
@@ -53,8 +62,38 @@ def write_predictor(target: Path, name: str, predictor: Predictor, events: Event
         "events": pl.DataFrame({"src": events.src, "dst": events.dst, "time": events.time}),
         "nodes": pl.DataFrame({"id": events.ids, "pool": np.isin(np.arange(events.nodes), events.pool)}),
     }
-    members = {f"{member}.parquet": parquet_bytes(table) for member, table in tables.items()}
-    write_atomically(target, zip_bytes({_HEADER: json.dumps(header).encode(), **members}))
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr(_HEADER, json.dumps(header))
+        for member, table in tables.items():
+            archive.writestr(f"{member}.parquet", parquet_bytes(table))
+        if len(events) >= MIN_EVENTS_FOR_MEMORY:
+            _write_memory(archive, predictor, events)
+    write_atomically(target, buffer.getvalue())
+
+
+def _write_memory(archive: zipfile.ZipFile, predictor: Predictor, events: Events) -> None:
+    # A query after the last event makes the predictor take in all of them.
+    everything = np.array([len(events)])
+    predictor.replay(
+        events, Queries(events.src[-1:], events.elapsed[-1:], everything, np.arange(2), events.pool[:1])
+    )
+    arrays = predictor.memory()
+    for name in list(arrays):
+        with archive.open(f"{_MEMORY}{name}", "w", force_zip64=True) as member:
+            np.lib.format.write_array(member, arrays.pop(name), allow_pickle=False)
+
+
+def _read_memory(archive: zipfile.ZipFile, predictor: Predictor) -> None:
+    """The memory only spares a replay of the events, so if it is damaged the predictor goes without."""
+    with suppress(zipfile.BadZipFile, zlib.error, EOFError, ValueError, MemoryError):
+        arrays = {}
+        for name in archive.namelist():
+            if name.startswith(_MEMORY):
+                with archive.open(name) as member:
+                    arrays[name.removeprefix(_MEMORY)] = np.lib.format.read_array(member, allow_pickle=False)
+                    # The checksum is tested only on reaching the end.
+                    member.read()
+        predictor.remember(arrays)
 
 
 def read_predictor(path: str | Path) -> tuple[str, Predictor, Events]:
@@ -67,8 +106,9 @@ def read_predictor(path: str | Path) -> tuple[str, Predictor, Events]:
                     "use the release that wrote it, or train again"
                 )
             stream, nodes = (pl.read_parquet(archive.read(f"{name}.parquet")) for name in ("events", "nodes"))
-        predictor = make_predictor(check_built_in(header["predictor"]))
-        predictor.restore(header["parameters"])
+            predictor = make_predictor(check_built_in(header["predictor"]))
+            predictor.restore(header["parameters"])
+            _read_memory(archive, predictor)
         return header["predictor"], predictor, _checked_events(stream, nodes, header)
     except StudyError:
         raise
