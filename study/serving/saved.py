@@ -66,7 +66,7 @@ def write_predictor(target: Path, name: str, predictor: Predictor, events: Event
         archive.writestr(_HEADER, json.dumps(header))
         for member, table in tables.items():
             archive.writestr(f"{member}.parquet", parquet_bytes(table))
-        if len(events) >= MIN_EVENTS_FOR_MEMORY:
+        if len(events) >= MIN_EVENTS_FOR_MEMORY and type(predictor).memory is not Predictor.memory:
             _write_memory(archive, predictor, events)
     write_atomically(target, buffer.getvalue())
 
