@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, get_args
+from typing import IO, Any, get_args
 
 import numpy as np
 import polars as pl
@@ -90,10 +90,18 @@ def _read_memory(archive: zipfile.ZipFile, predictor: Predictor) -> None:
         for name in archive.namelist():
             if name.startswith(_MEMORY):
                 with archive.open(name) as member:
-                    arrays[name.removeprefix(_MEMORY)] = np.lib.format.read_array(member, allow_pickle=False)
-                    # The checksum is tested only on reaching the end.
-                    member.read()
+                    arrays[name.removeprefix(_MEMORY)] = _read_array(member)
         predictor.remember(arrays)
+
+
+def _read_array(member: IO[bytes]) -> np.ndarray:
+    array = np.lib.format.read_array(member, allow_pickle=False)
+    member.read()  # The checksum is tested only on reaching the end.
+    if array.base is None or not array.flags.c_contiguous:
+        return array
+    # NumPy gives a view of a flat array, and a predictor would copy an array that does not own its data.
+    array.base.resize(array.shape, refcheck=False)
+    return array.base
 
 
 def read_predictor(path: str | Path) -> tuple[str, Predictor, Events]:
