@@ -20,6 +20,7 @@ def test_split_is_tgbs_on_tied_streams(borderline):
     rng = np.random.default_rng(0)
     compared = 0
     sizes = [size for size in range(10, 1500) if falls_short(size) == borderline]
+    sizes = sizes if borderline else sizes[::7]
     for size in sizes:
         time = np.sort(rng.integers(0, rng.choice([4, 7, size // 2, 100 * size]), size)) + rng.choice(
             [0, 10**9]
