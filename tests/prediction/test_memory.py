@@ -7,7 +7,7 @@ import pytest
 import study
 from study.prediction.counts import following
 from study.prediction.counts.features import feature_rows
-from study.prediction.plus.features import FEATURES, SCREENING
+from study.prediction.plus.features import FEATURES, SCREENING, TAIL
 from study.prediction.registry import make_predictor
 from study.streams.events import Events
 from study.streams.queries import Queries
@@ -17,7 +17,7 @@ PARAMETERS = {
     "counts": {"depth": 3, "alpha": 1.0, "backoff": "continuation", "tau": 90.0, "recency_scale": 9.0}
     | {"features": ["cooccurrence"], "weights": {name: RNG.normal() for name in feature_rows(3, 0)}},
     "counts-plus": {"without": [], "blend": 1.0, "time_scales": {"tau": 90.0, "duration": 400.0, "tick": 1.0}}
-    | {"weights": {name: RNG.normal() for name in SCREENING}}
+    | {"weights": {name: RNG.normal() for name in SCREENING}, "tail": {name: RNG.normal() for name in TAIL}}
     | {"networks": [[RNG.normal(size=shape).tolist() for shape in [(len(FEATURES), 4), 4, (4, 3), 3, 3]]]},
 }
 # Nodes keep arriving: the first 300 events have 30, and the first 600 have 60.

@@ -10,12 +10,12 @@ from scipy.special import logsumexp
 
 import study
 from study.prediction.plus import sampling
-from study.prediction.plus.features import DETAILS, FEATURES, SCREENED, SCREENING
+from study.prediction.plus.features import DETAILS, FEATURES, SCREENED, SCREENING, TAIL
 from study.prediction.plus.listwise import Sample, fit_linear
 from study.prediction.plus.memory import PlusMemory
 from study.prediction.plus.network import backpropagate
 from study.prediction.plus.predictor import CountsPlus
-from study.prediction.plus.walk import SHORTLIST
+from study.prediction.plus.tail import extend_opinion, fit_tail
 from study.prediction.protocol import Training
 from study.streams.events import Events
 from study.streams.queries import Chunk, Queries
@@ -83,6 +83,13 @@ def naive_features(past, u, z, t):
     def partners(node):
         return {b if a == node else a for a, b, _ in past if node in (a, b) and a != b}
 
+    def together(first, then, within=5):
+        count, history = 0, {}
+        for a, b, s in past:
+            count += (b == then) * history.get(a, [])[-within:].count(first) * math.exp((s - t) / 50)
+            history.setdefault(a, []).append(b)
+        return max(0, math.log(count) + 4) if count else 0
+
     forward, backward = ([s for *pair, s in past if pair == wanted] for wanted in ([u, z], [z, u]))
     visits = [b for a, b, _ in past if a == u]
     received = [s for _, b, s in past if b == z]
@@ -104,6 +111,9 @@ def naive_features(past, u, z, t):
         "backward_count": squash(len(backward)),
         "backward_age": age(backward),
         "own_step_count": squash(steps),
+        "latest_cooccurrence_back": together(z, visits[-1]) if visits else 0,
+        "latest_cooccurrence": together(visits[-1], z) if visits else 0,
+        "latest_transition_back": together(z, visits[-1], within=1) if visits else 0,
         "latest_count": squash(visits.count(visits[-1]) if visits else 0),
         "backward_to_forward": age(backward, forward[-1]) if forward else age([]),
     } | ({"source_sent_novelty": len(set(visits)) / len(visits)} if 0 < len(visits) <= 6 else {})
@@ -111,13 +121,16 @@ def naive_features(past, u, z, t):
 
 @pytest.mark.parametrize("schedule", ["event", "strict", "batch:7"])
 def test_features_match_their_definitions(schedule):
-    events = conversations(count=120, nodes=12)
+    events = conversations(count=70, nodes=12)
     queries = ask(events, np.array([*range(12), 3], np.int32), schedule)
     memory, stream = (
         PlusMemory(50.0, 1000.0, 1.0),
         list(zip(events.src, events.dst, events.elapsed, strict=True)),
     )
-    ((_, _, lists),) = memory.shortlists(events, queries, np.ones(SCREENED))
+    weights, limits = (np.ones(SCREENED), np.ones(len(TAIL))), np.full(len(queries), 13)
+    ((_, _, screening, lists),) = memory.shortlists(events, queries, *weights, limits, explained=True)
+    columns = [list(FEATURES).index(name) for name in TAIL]
+    assert pytest.approx(lists.features[:, columns], abs=1e-5) == screening.features[:, lists.origin].T
     assert len(lists.origin) == len(queries.candidates)
     assert len(FEATURES) == len(SCREENING) + len(DETAILS)
     for row, origin in zip(lists.features, lists.origin, strict=True):
@@ -187,14 +200,45 @@ def test_a_fit_steps_back_to_validation_and_scores_as_its_restored_copy_does():
     assert np.array_equal(predictor.replay(changed, queries), copy.replay(events, queries))
 
 
-def test_contributions_add_up_and_shortlists_keep_their_probability(parameters):
+def test_contributions_add_up(parameters):
     events = conversations(count=200)
     queries, predictor = ask(events, events.pool), restored(parameters)
-    scores, shares = predictor.replay(events, queries), predictor.contributions(events, queries)
-    assert sum(shares.values()) == pytest.approx(scores)
-    assert np.count_nonzero(shares["reranker"].reshape(200, -1), axis=1).max() == SHORTLIST
+    assert sum(predictor.contributions(events, queries).values()) == pytest.approx(
+        predictor.replay(events, queries)
+    )
+
+
+def test_a_fit_without_a_tail_model_keeps_the_probability_of_its_shortlists(parameters):
+    events, released = (
+        conversations(count=200),
+        {name: parameters[name] for name in parameters.keys() - {"tail"}},
+    )
+    shares = restored(released).contributions(events, ask(events, events.pool))
+    scores = sum(shares.values())
+    assert np.count_nonzero(shares["reranker"].reshape(200, -1), axis=1).max() == 32
     before, after = (logsumexp(s.reshape(200, -1), axis=1) for s in (scores - shares["reranker"], scores))
     assert before == pytest.approx(after)
+
+
+def test_the_tail_model_recovers_a_linear_opinion_whatever_each_list_adds_to_it():
+    rng = np.random.default_rng(0)
+    sample = random_sample(rng, lists=4000, width=len(FEATURES))
+    source = list(FEATURES).index("source_sent_count")
+    sample.features[:, source] = np.repeat(rng.normal(size=4000), np.diff(sample.offsets))
+    columns, truth = [list(FEATURES).index(name) for name in TAIL], rng.normal(size=len(TAIL))
+    used = np.ones(len(FEATURES), bool)
+    ours = fit_tail(
+        sample, np.ones(SCREENED), used, lambda rows: rows[:, columns] @ truth + 50 * rows[:, source]
+    )
+    assert ours == pytest.approx(truth, abs=0.02)
+
+
+def test_tail_scores_meet_the_opinion_on_the_lower_half_of_each_shortlist():
+    screened, tail = np.array([5.0, 9, 1, 7, 6, 0, 0]), np.array([1.0, 2, 3, 4, 5, 6, 6])
+    # The second query's candidates tie, and none is on its shortlist.
+    opinion, origin, bounds = np.array([50.0, 40, 15, 21]), np.array([1, 3, 4, 0]), np.array([0, 4, 4])
+    extended = extend_opinion(opinion, origin, bounds, screened, tail, np.array([0, 5, 7]))
+    assert extended.tolist() == [21, 50, 3 + (10 + 20) / 2, 40, 15, 6, 6]
 
 
 def test_the_order_of_candidates_reveals_nothing(parameters):

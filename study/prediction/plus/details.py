@@ -7,7 +7,7 @@ from study.compiled import lean_subroutine
 from study.prediction.counts.fitting import Singles
 from study.prediction.counts.tables import LEVEL
 from study.prediction.plus.clock import DECAY_SHARES, Clock, age, decayed, squash, steps
-from study.prediction.plus.features import SCREENED
+from study.prediction.plus.features import SCREENED, SCREENING
 from study.prediction.plus.paths import BOTH_SEEN, FAR_SEEN, Paths, three_links
 from study.prediction.plus.traces import (
     BEFORE,
@@ -29,7 +29,7 @@ from study.prediction.plus.traces import (
     Traces,
     sequence_key,
 )
-from study.prediction.sparse import EMPTY, PairTable, find
+from study.prediction.sparse import EMPTY, PairTable, expect, find
 
 # How many features a trace, a node and a pair have.
 _SCALES = len(DECAY_SHARES)
@@ -42,6 +42,7 @@ _PATHS = _PAIRS + 2 * _PAIR
 _SEQUENCES = _PATHS + 5
 _LATEST = _SEQUENCES + 2 * SEQUENCES
 _GAPS = _LATEST + 5
+_PAIR_EXISTS, _REPLY_EXISTS = map(list(SCREENING).index, ("pair_exists", "reply_exists"))
 
 
 @lean_subroutine
@@ -52,14 +53,25 @@ def detail(
     tau: float,
     paths: Paths,
     asked: tuple[int, float, Codes, Codes, Ints],
+    follows: Ints,
     kept: Ints,
     out: Singles,
 ) -> None:
-    """Write the DETAILS of the candidate at `kept[i]` to `out[i, SCREENED:]`, for every row of `out`."""
+    """Write the DETAILS of the candidate at `kept[i]` to `out[i, SCREENED:]`, for every row of `out`.
+
+    The rows hold their SCREENING features already. `follows` is from `read_cooccurrences`.
+    """
     sent, received, pairs, _, sequences, neighbourhood, length, clock = traces
     u, time, context, candidates, _ = asked
     latest, now = np.int64(context[0]), time / tau
     latest_count, other = squash(_value(pairs, u, latest, np.int64(COUNT))), u if latest == EMPTY else latest
+    # The searches below would each wait for memory in turn.
+    for i in range(len(out) if latest != EMPTY else 0):
+        z = np.int64(candidates[kept[i]])
+        expect(cooccurrences, z, latest)
+        for kind in range(SEQUENCES):
+            owner, key = sequence_key(kind, u, context, z)
+            expect(sequences, owner, key)
     for i in range(len(out)):
         row, z = out[i], np.int64(candidates[kept[i]])
         if i == 0:
@@ -70,7 +82,8 @@ def detail(
         _put_node(clock, sent[z], time, length[0], row[_CANDIDATE:])
         _put_node(clock, received[z], time, length[0], row[_CANDIDATE + _NODE :])
 
-        there, back = find(pairs, u, z), find(pairs, z, u)
+        there = find(pairs, u, z) if row[_PAIR_EXISTS] else EMPTY
+        back = find(pairs, z, u) if row[_REPLY_EXISTS] else EMPTY
         forward = pairs.blank if there == EMPTY else pairs.values[there]
         backward = pairs.blank if back == EMPTY else pairs.values[back]
         _put_pair(clock, forward, time, sent[u, COUNT], received[z, COUNT], row[_PAIRS:])
@@ -98,10 +111,14 @@ def detail(
             latest_count,
             0 if there == EMPTY else _companions(pairs, u, z, context, forward[LAST]),
         )
+        # A transition is also a co-occurrence, so most need no search.
         level = np.int64(LEVEL)
-        row[_LATEST + 2] = decayed(_value(transitions, z, latest, level), now)
-        row[_LATEST + 3] = decayed(_value(cooccurrences, latest, z, level), now)
-        row[_LATEST + 4] = decayed(_value(cooccurrences, z, latest, level), now)
+        before = _value(cooccurrences, z, latest, level)
+        row[_LATEST + 2] = decayed(_value(transitions, z, latest, level), now) if before > -np.inf else 0.0
+        row[_LATEST + 3] = (
+            decayed(_value(cooccurrences, latest, z, level), now) if follows[kept[i]] & 1 else 0.0
+        )
+        row[_LATEST + 4] = decayed(before, now)
 
         # Distances between past times, which the logarithms of their ages blur once both are old.
         gaps = (

@@ -46,4 +46,14 @@ DETAILS = (
     | _named("activity", "apart", "first_source first_latest received_latest sent_latest sent_source")
 )
 FEATURES = SCREENING | DETAILS
+# What `describe_tail` writes after the screening features.
+TAIL = (
+    *SCREENING,
+    *(
+        f"candidate_received_{name}"
+        for name in ("burst", "age_first", "lag", "replying", "partner_count", "pair_age")
+    ),
+    *(f"candidate_sent_{name}" for name in ("lag", "replying", "pair_age")),
+    "path_three_rare",
+)
 SCREENED, PAPER = len(SCREENING), len(feature_rows(DEPTH, 0))

@@ -29,6 +29,14 @@ class Sample(NamedTuple):
     log_chances: Floats
     weights: Floats
 
+    def latest(self, lists: int) -> "Sample":
+        """The last lists, without a copy of their features."""
+        offsets = self.offsets[-lists - 1 :]
+        rows = slice(offsets[0], offsets[-1])
+        return Sample(
+            offsets - offsets[0], self.features[rows], self.log_chances[rows], self.weights[-lists:]
+        )
+
 
 @compiled
 def log_softmax(scores: Floats, offsets: Ints) -> Floats:

@@ -4,25 +4,26 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from study.arrays import Floats
+from study.arrays import Floats, Ints
 from study.prediction.counts.block import Block
 from study.prediction.counts.cooccurrences import new_cooccurrences
 from study.prediction.counts.features import Smoothing, new_scratch
 from study.prediction.counts.following import Memory
 from study.prediction.counts.matching import new_matches
 from study.prediction.counts.tables import new_tables, reserve_tables
-from study.prediction.plus.features import FEATURES, SCREENED
+from study.prediction.plus.features import FEATURES, TAIL
 from study.prediction.plus.negatives import MAX_LIST, Proposer, idle_proposer
 from study.prediction.plus.paths import new_paths
 from study.prediction.plus.traces import DEPTH, new_traces, reserve_traces
-from study.prediction.plus.walk import SHORTLIST, Lists, PlusState, Screening, walk
+from study.prediction.plus.walk import Lists, PlusState, Screening, walk
 from study.prediction.sparse import EMPTY, reserve
 from study.progress import Progress
 from study.streams.events import Events
 from study.streams.queries import Queries
 
-# A block's shortlists fit the processor's cache.
-_BLOCK_QUERIES = 128
+# A block's shortlists and scores fit the processor's cache.
+_BLOCK_QUERIES, _BLOCK_CANDIDATES = 128, 50_000
+_NOTHING = np.empty(0)
 _DRAWN_AT_ONCE = 512
 
 
@@ -44,28 +45,32 @@ class PlusMemory(Memory):
         self._matches, self._paths = new_matches(nodes), new_paths(nodes)
 
     def shortlists(
-        self, events: Events, queries: Queries, weights: Floats, explained: bool = False
-    ) -> Iterator[tuple[slice, Screening, Lists]]:
-        """For each block: its candidates' positions, their screening, and the shortlists.
+        self,
+        events: Events,
+        queries: Queries,
+        weights: Floats,
+        tail_weights: Floats,
+        limits: Ints,
+        explained: bool = False,
+    ) -> Iterator[tuple[int, Ints, Screening, Lists]]:
+        """For each block: its first candidate's position, its offsets, its screening, and its shortlists.
 
         The screening has every candidate's features only if `explained`.
         """
-        proposer, candidates = (
-            idle_proposer(),
-            1 + _BLOCK_QUERIES * len(queries.candidates) // (len(queries) or 1),
-        )
-        with self.walking(events, queries, candidates) as blocks:
+        proposer, typical = idle_proposer(), len(queries.candidates) // (len(queries) or 1)
+        with self.walking(events, queries, min(_BLOCK_QUERIES * (1 + typical), _BLOCK_CANDIDATES)) as blocks:
             for first, block in blocks:
-                start, count = queries.offsets[first], len(block.candidates)
-                screening = self._screening(events, weights, count if explained else block.longest, count)
-                lists = self._walk(block, screening, proposer, min(count, SHORTLIST * len(block.visible)))
-                yield slice(start, start + count), screening, lists
+                count, own = len(block.candidates), limits[first : first + len(block.visible)]
+                width = count if explained else block.longest
+                screening = self._screening(events, weights, tail_weights, own, width, count)
+                lists = self._walk(block, screening, proposer, min(count, own.sum()))
+                yield queries.offsets[first], block.offsets, screening, lists
 
     def samples(
         self, events: Events, queries: Queries, proposer: Proposer, weights: Floats, progress: Progress
     ) -> Iterator[Lists]:
         """Each block's training lists, for the proposer's next queries. Each lists its true one alone."""
-        screening = self._screening(events, weights, MAX_LIST, MAX_LIST)
+        screening = self._screening(events, weights, _NOTHING, np.empty(0, np.int64), MAX_LIST, MAX_LIST)
         with self.walking(events, queries, _DRAWN_AT_ONCE, progress) as blocks:
             for _, block in blocks:
                 yield self._walk(block, screening, proposer, MAX_LIST * len(block.visible))
@@ -85,11 +90,16 @@ class PlusMemory(Memory):
             offsets, features[: offsets[-1]], lists.origin[: offsets[-1]], lists.log_chances[: offsets[-1]]
         )
 
-    def _screening(self, events: Events, weights: Floats, width: int, scored: int) -> Screening:
+    def _screening(
+        self, events: Events, weights: Floats, tail_weights: Floats, limits: Ints, width: int, scored: int
+    ) -> Screening:
         return Screening(
             Smoothing(1.0, len(events.pool), 0.01 * self._duration, 1, 1),
             weights,
-            np.empty((SCREENED, width)),
+            tail_weights,
+            limits,
+            np.empty((len(TAIL), width)),
+            np.empty(scored),
             np.empty(scored),
             new_scratch(width),
             np.empty(width),

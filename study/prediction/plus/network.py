@@ -6,13 +6,15 @@ from itertools import pairwise
 import numpy as np
 
 from study.arrays import Bools, Floats, Ints
-from study.compiled import compiled
+from study.compiled import lean
 from study.prediction.counts.fitting import Singles, adam_step
 from study.prediction.plus.listwise import Sample, log_softmax
 from study.progress import Progress
 
 _HIDDEN = (64, 32)
-_EPOCHS, _MIN_STEPS, _MAX_STEPS, _BATCH = 6, 200, 6000, 64
+_EPOCHS, _MIN_STEPS, _MAX_STEPS, _BATCH = 3, 200, 2400, 64
+# Streams drift, so the last training list is drawn exp(_RECENCY) times as often as the first.
+_RECENCY = 2.0
 _RATE, _WARM_UP, _WEIGHT_DECAY = 0.005, 0.05, 0.1
 # A feature that hardly varies in training must not be blown up, or it would dominate once it does vary.
 _MIN_DEVIATION = 0.25
@@ -21,24 +23,17 @@ Network = list[Singles]
 """Each hidden layer's matrix and bias, then the output layer's vector."""
 
 
-def standardise(features: Singles, used: Bools) -> tuple[Singles, Singles]:
-    """Centre and scale in place, to zero if unused or constant, and return the means and factors."""
-    some = features[:: 1 + len(features) // 20_000].astype(np.float64)
+def standard_scale(features: Singles, used: Bools) -> tuple[Singles, Singles]:
+    """Each feature's mean, and the factor that scales it, to zero if it is unused or constant."""
+    some = features[:: 1 + len(features) // 5000].astype(np.float64)
     mean, deviation = some.mean(axis=0), some.std(axis=0)
     factor = (used & (deviation > 1e-6)) / np.maximum(deviation, _MIN_DEVIATION)
-    mean, factor = mean.astype(np.float32), factor.astype(np.float32)
-    features -= mean
-    features *= factor
-    return mean, factor
+    return mean.astype(np.float32), factor.astype(np.float32)
 
 
-def for_raw_features(network: Network, mean: Singles, factor: Singles) -> Network:
-    """Fold `standardise` into the first layer."""
-    matrix = network[0] * factor[:, None]
-    return [matrix, network[1] - mean @ matrix, *network[2:]]
-
-
-def fit_network(sample: Sample, rng: np.random.Generator, progress: Progress) -> Network:
+def fit_network(
+    sample: Sample, scale: tuple[Singles, Singles], rng: np.random.Generator, progress: Progress
+) -> Network:
     """Minimise the softmax loss by Adam with weight decay, at a rate that rises briefly and falls to zero."""
     widths = (sample.features.shape[1], *_HIDDEN)
     shapes = [*(shape for pair in pairwise(widths) for shape in (pair, pair[1:])), widths[-1:]]
@@ -52,17 +47,22 @@ def fit_network(sample: Sample, rng: np.random.Generator, progress: Progress) ->
         matrix[:] = rng.normal(size=matrix.shape) / math.sqrt(len(matrix))
 
     # Each list appears in proportion to its weight. The squared weights count the distinct queries.
-    reach = np.cumsum(sample.weights)
+    reach = np.cumsum(sample.weights * np.exp(np.linspace(0, _RECENCY, len(sample.weights))))
     steps = int(np.clip(_EPOCHS * (sample.weights**2).sum() / _BATCH, _MIN_STEPS, _MAX_STEPS))
     order = rng.permutation(np.searchsorted(reach, np.linspace(0, reach[-1], steps * _BATCH)))
+    longest = _BATCH * np.diff(sample.offsets).max()
+    batch = np.empty((longest, widths[0]), np.float32), np.empty(longest), np.zeros(_BATCH + 1, np.int64)
     for step, lists in enumerate(order.reshape(steps, _BATCH)):
-        backpropagate(network, *_gather(sample, lists), slopes)
+        rows = _gather(*sample[:3], *scale, lists, *batch)
+        backpropagate(network, batch[0][:rows], batch[1][:rows], batch[2], slopes)
         rate = _RATE * min((step + 1) / (_WARM_UP * steps), 1 - step / steps)
         weights *= 1 - rate * _WEIGHT_DECAY
         adam_step(weights, mean, square, gradient, step + 1, rate)
         if step % 64 == 0 or step + 1 == steps:
             progress("fitting the re-ranker", step + 1, steps)
-    return network
+    # The first layer takes over the scaling.
+    matrix = network[0] * scale[1][:, None]
+    return [matrix, network[1] - scale[0] @ matrix, *network[2:]]
 
 
 def backpropagate(
@@ -76,7 +76,7 @@ def backpropagate(
     np.matmul(pull, layers[-1], out=slopes[-1])
     error, ones = pull[:, None] * network[-1], np.ones_like(pull)
     for depth in reversed(range(len(_HIDDEN))):
-        _gate(error, layers[depth + 1])
+        _gate(error.ravel(), layers[depth + 1].ravel())
         np.matmul(layers[depth].T, error, out=slopes[2 * depth])
         np.matmul(ones, error, out=slopes[2 * depth + 1])
         if depth:
@@ -103,26 +103,39 @@ def _layers(network: Network, features: Singles) -> list[Singles]:
     return layers
 
 
-@compiled
+@lean
 def _rectify(layer: Singles, bias: Singles) -> None:
-    units = layer.reshape(-1)
     for row in range(len(layer)):
         for unit in range(len(bias)):
-            layer[row, unit] += bias[unit]
-    for unit in range(len(units)):
-        units[unit] = units[unit] if units[unit] > 0 else np.float32(0)
+            value = layer[row, unit] + bias[unit]
+            layer[row, unit] = value if value > 0 else np.float32(0)
 
 
-@compiled
-def _gate(error: Singles, layer: Singles) -> None:
-    errors, units = error.reshape(-1), layer.reshape(-1)
+@lean
+def _gate(errors: Singles, units: Singles) -> None:
     for unit in range(len(units)):
         errors[unit] *= np.float32(units[unit] > 0)
 
 
-def _gather(sample: Sample, lists: Ints) -> tuple[Singles, Floats, Ints]:
-    starts = sample.offsets[lists]
-    lengths = sample.offsets[lists + 1] - starts
-    offsets = np.concatenate(([0], np.cumsum(lengths)))
-    rows = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
-    return sample.features.take(rows, axis=0), sample.log_chances[rows], offsets
+@lean
+def _gather(
+    all_offsets: Ints,
+    all_features: Singles,
+    all_chances: Floats,
+    mean: Singles,
+    factor: Singles,
+    lists: Ints,
+    features: Singles,
+    log_chances: Floats,
+    offsets: Ints,
+) -> int:
+    """Copy these lists, with their features scaled, and return the number of rows."""
+    rows = 0
+    for place in range(len(lists)):
+        for row in range(all_offsets[lists[place]], all_offsets[lists[place] + 1]):
+            source, target, log_chances[rows] = all_features[row], features[rows], all_chances[row]
+            for f in range(len(mean)):
+                target[f] = (source[f] - mean[f]) * factor[f]
+            rows += 1
+        offsets[place + 1] = rows
+    return rows

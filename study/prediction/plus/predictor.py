@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,13 @@ from study.arrays import Bools, Floats
 from study.errors import StudyError
 from study.prediction.counts.choosing import validation_sample
 from study.prediction.counts.predictor import time_scales
-from study.prediction.plus.features import FEATURES, SCREENED, SCREENING
+from study.prediction.plus.features import FEATURES, SCREENED, SCREENING, TAIL
 from study.prediction.plus.listwise import Sample, log_softmax
 from study.prediction.plus.memory import PlusMemory
-from study.prediction.plus.network import Network, fit_network, for_raw_features, predict, standardise
+from study.prediction.plus.network import Network, fit_network, predict, standard_scale
 from study.prediction.plus.sampling import sample_and_screen
-from study.prediction.plus.walk import Lists, Screening
+from study.prediction.plus.tail import extend_opinion, fit_tail
+from study.prediction.plus.walk import Lists
 from study.prediction.protocol import Predictor, Training
 from study.prediction.ranking import midranks
 from study.progress import silent
@@ -27,7 +29,10 @@ GROUPS = (*dict.fromkeys(FEATURES.values()), "reranker")
 MAX_EVENTS = 40_000_000
 """Their tables take up to about 25 GB."""
 _NETWORKS = 2
-_VALIDATION_QUERIES = 2000
+_VALIDATION_QUERIES = 3000
+# A shortlist has one more place for so many further candidates.
+_SHORTEST, _CANDIDATES_PER_PLACE, _LONGEST = 20, 64, 128
+_SHORTLIST_WITHOUT_TAIL = 32
 # The re-ranker's share of the score, of which validation takes one.
 _BLENDS = (0.0, 0.4, 0.7, 1.0)
 
@@ -59,27 +64,28 @@ class CountsPlus(Predictor):
         used = np.array([group not in self._without for group in FEATURES.values()])
         with one_blas_thread():
             sample, weights = sample_and_screen(self._memory, training, np.flatnonzero(used[:SCREENED]))
-            reranking = "reranker" not in self._without and len(sample.weights) > 0
-            self._networks = _fit_networks(sample, used, training) if reranking else []
+            self._fitted["weights"], self._networks = dict(zip(SCREENING, weights.tolist(), strict=True)), []
+            if "reranker" not in self._without and len(sample.weights) > 0:
+                self._networks = _fit_networks(sample, used, training)
+                tail = fit_tail(sample, weights, used, partial(predict, self._networks))
+                self._fitted["tail"] = dict(zip(TAIL, tail.tolist(), strict=True))
         del sample
         self._memory.bookmark()
-        self._fitted["weights"] = dict(zip(SCREENING, weights.tolist(), strict=True))
-        self._fitted["blend"] = _BLENDS[int(np.argmax(self._validation_sums(training)))]
+        self._fitted["blend"] = self._best_blend(training) if self._networks else 0.0
         if self._fitted["blend"] == 0:
             self._networks = []
+            self._fitted.pop("tail", None)
 
     def replay(self, events: Events, queries: Queries) -> Floats:
         return self._scores(events, queries, [self._fitted.get("blend", 0.0)])[0]
 
     def contributions(self, events: Events, queries: Queries) -> dict[str, Floats]:
-        """The screening features' shares, and as "reranker" the change that the network makes."""
+        """The screening features' shares, and as "reranker" the change that the networks make."""
         weights = np.array(list(self._fitted.get("weights", {}).values()))
-        shares = np.zeros((SCREENED + 1, len(queries.candidates)))
-        for columns, screening, lists, opinion in self._blocks(events, queries, explained=True):
-            shares[:-1, columns] = weights[:, None] * screening.features
-            shares[-1, columns][lists.origin] = _change(
-                screening.scores, lists, opinion, self._fitted["blend"]
-            )
+        shares, blends = np.zeros((SCREENED + 1, len(queries.candidates))), [self._fitted.get("blend", 0.0)]
+        for columns, features, _, (change,) in self._blocks(events, queries, blends, explained=True):
+            np.multiply(weights[:, None], features[:SCREENED], out=shares[:-1, columns])
+            shares[-1, columns] = change
         return dict(zip([*SCREENING, "reranker"], shares, strict=True))
 
     def memory(self) -> dict[str, np.ndarray]:
@@ -99,6 +105,8 @@ class CountsPlus(Predictor):
         ]
         self._fitted = {name: value for name, value in parameters.items() if name != "networks"}
         self._fitted["weights"] = {name: float(parameters["weights"][name]) for name in SCREENING}
+        if "tail" in parameters:
+            self._fitted["tail"] = {name: float(parameters["tail"][name]) for name in TAIL}
         self._memory = PlusMemory(**parameters["time_scales"])
 
     def _fitted_memory(self) -> PlusMemory:
@@ -106,58 +114,68 @@ class CountsPlus(Predictor):
             raise StudyError("the predictor has no weights yet: fit or restore it first")
         return self._memory
 
-    def _validation_sums(self, training: Training) -> Floats:
-        """Each blend's summed reciprocal ranks."""
+    def _best_blend(self, training: Training) -> float:
+        """By validation MRR."""
         sums = np.zeros(len(_BLENDS))
         for queries, positive in validation_sample(training, _VALIDATION_QUERIES, "choosing the blend"):
             chunk = Chunk(training.validation_start, queries, positive)
             sums += [
                 (1 / midranks(chunk, row)).sum() for row in self._scores(training.events, queries, _BLENDS)
             ]
-        return sums
+        return _BLENDS[int(np.argmax(sums))]
 
     def _scores(self, events: Events, queries: Queries, blends: Sequence[float]) -> Floats:
         """Shape (blends, candidates)."""
         blended = np.empty((len(blends), len(queries.candidates)))
-        for columns, screening, lists, opinion in self._blocks(events, queries):
-            blended[:, columns] = screening.scores
-            for row, blend in zip(blended[:, columns], blends, strict=True):
-                row[lists.origin] += _change(screening.scores, lists, opinion, blend)
+        for columns, _, screened, changes in self._blocks(events, queries, blends):
+            np.add(screened, changes, out=blended[:, columns])
         return blended
 
     def _blocks(
-        self, events: Events, queries: Queries, explained: bool = False
-    ) -> Iterator[tuple[slice, Screening, Lists, Floats]]:
-        """`PlusMemory.shortlists`, and the networks' score of each shortlisted candidate."""
-        memory, weights = self._fitted_memory(), np.array(list(self._fitted["weights"].values()))
-        blocks = memory.shortlists(events, queries, weights, explained)
+        self, events: Events, queries: Queries, blends: Sequence[float], explained: bool = False
+    ) -> Iterator[tuple[slice, Floats, Floats, Floats]]:
+        """For each block: its candidates' positions, features, screening scores and each blend's change."""
+        memory = self._fitted_memory()
+        weights, tail = (np.array(list(self._fitted.get(name, {}).values())) for name in ("weights", "tail"))
+        limits = np.minimum(
+            _SHORTEST + np.diff(queries.offsets).astype(np.int64) // _CANDIDATES_PER_PLACE, _LONGEST
+        )
+        if not len(tail):
+            limits[:] = _SHORTLIST_WITHOUT_TAIL if self._networks else 0
+        blocks = memory.shortlists(events, queries, weights, tail, limits, explained)
         with one_blas_thread():
-            for columns, screening, lists in read_ahead(blocks) if self._threaded else blocks:
-                screened = screening.scores[lists.origin]
-                yield (
-                    columns,
-                    screening,
-                    lists,
-                    predict(self._networks, lists.features) if self._networks else screened,
+            for start, offsets, screening, lists in read_ahead(blocks) if self._threaded else blocks:
+                screened = screening.scores
+                opinion = (
+                    predict(self._networks, lists.features) if self._networks else screened[lists.origin]
                 )
+                if len(tail):
+                    whole = extend_opinion(
+                        opinion, lists.origin, lists.offsets, screened, screening.tail_scores, offsets
+                    )
+                    changes = np.outer(blends, whole - screened)
+                else:
+                    changes = _changes_within_shortlists(screened, lists, opinion, blends)
+                yield slice(start, start + len(screened)), screening.features, screened, changes
 
 
-def _change(scores: Floats, lists: Lists, opinion: Floats, blend: float) -> Floats:
-    """What blending in the networks' opinion adds to the shortlisted scores.
-
-    A shortlist keeps its total probability, so the scores stay log probabilities up to one constant a query.
-    """
-    screened = scores[lists.origin]
-    blended = screened + blend * (opinion - screened)
-    return log_softmax(blended, lists.offsets) - log_softmax(screened, lists.offsets)
+def _changes_within_shortlists(
+    scores: Floats, lists: Lists, opinion: Floats, blends: Sequence[float]
+) -> Floats:
+    """For predictors saved by 0.1.0, which have no tail model: a shortlist keeps its total probability."""
+    screened, changes = scores[lists.origin], np.zeros((len(blends), len(scores)))
+    for change, blend in zip(changes, blends, strict=True):
+        blended = screened + blend * (opinion - screened)
+        change[lists.origin] = log_softmax(blended, lists.offsets) - log_softmax(screened, lists.offsets)
+    return changes
 
 
 def _fit_networks(sample: Sample, used: Bools, training: Training) -> list[Network]:
-    scaling = standardise(sample.features, used)
+    scale = standard_scale(sample.features, used)
 
     def fit(number: int) -> Network:
         rng = np.random.default_rng([training.seed, 1 + number])
-        return for_raw_features(fit_network(sample, rng, silent if number else training.progress), *scaling)
+        return fit_network(sample, scale, rng, silent if number else training.progress)
 
     if training.threads == 1:
         return [fit(number) for number in range(_NETWORKS)]

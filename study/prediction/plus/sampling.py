@@ -8,13 +8,15 @@ from study.arrays import Floats, Ints
 from study.prediction.plus.features import FEATURES, SCREENED
 from study.prediction.plus.listwise import Sample, fit_linear
 from study.prediction.plus.memory import PlusMemory
-from study.prediction.plus.negatives import Proposer, new_proposer
+from study.prediction.plus.negatives import MAX_LIST, Proposer, new_proposer
 from study.prediction.protocol import Training
 from study.streams.events import Events
 from study.streams.queries import Queries
 from study.streams.schedules import visible_history
+from study.threads import read_ahead
 
-MAX_QUERIES = 150_000
+MAX_QUERIES = 64_000
+_SCREENING_LISTS = 8000
 
 
 def sample_and_screen(memory: PlusMemory, training: Training, columns: Ints) -> tuple[Sample, Floats]:
@@ -34,21 +36,28 @@ def sample_and_screen(memory: PlusMemory, training: Training, columns: Ints) -> 
     importance = 1 / np.sqrt(repeats[group], dtype=np.float64)
 
     proposer = _proposer(events, chosen, stop, training.seed)
-    features, log_chances = np.empty((0, len(FEATURES)), np.float32), [np.empty(0)]
-    lengths, weights, done = np.zeros(count, np.int64), np.zeros(SCREENED), 0
+    # Room for the longest lists, since only the pages that are written take memory.
+    features, log_chances = (
+        np.empty((count * MAX_LIST, len(FEATURES)), np.float32),
+        np.empty(count * MAX_LIST),
+    )
+    lengths, weights, done, held = np.zeros(count, np.int64), np.zeros(SCREENED), 0, 0
     for stage in starmap(slice, pairwise([0, count // 32, count // 8, count])):
         src, dst, time = events.src[chosen[stage]], events.dst[chosen[stage]], events.elapsed[chosen[stage]]
         queries = Queries(src, time, visible[stage], np.arange(len(src) + 1), dst)
-        for lists in memory.samples(events, queries, proposer, weights, training.progress):
-            held, first, done = len(features), done, done + len(lists.offsets) - 1
-            # In place, because a second copy would double the fit's peak memory.
-            features.resize((held + len(lists.features), len(FEATURES)), refcheck=False)
-            features[held:], lengths[first:done] = lists.features, np.diff(lists.offsets)
-            log_chances.append(lists.log_chances)
+        drawn = memory.samples(events, queries, proposer, weights, training.progress)
+        for lists in read_ahead(drawn) if training.threads > 1 else drawn:
+            rows, own = slice(held, held + len(lists.features)), slice(done, done + len(lists.offsets) - 1)
+            features[rows], log_chances[rows], lengths[own] = (
+                lists.features,
+                lists.log_chances,
+                np.diff(lists.offsets),
+            )
+            held, done = rows.stop, own.stop
             training.progress("describing training events", done, count)
         offsets = np.concatenate(([0], np.cumsum(lengths[lengths > 0])))
-        sample = Sample(offsets, features, np.concatenate(log_chances), importance[lengths > 0])
-        weights[columns] = fit_linear(sample, columns, weights[columns])
+        sample = Sample(offsets, features[:held], log_chances[:held], importance[lengths > 0])
+        weights[columns] = fit_linear(sample.latest(_SCREENING_LISTS), columns, weights[columns])
     return sample, weights
 
 

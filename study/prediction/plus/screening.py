@@ -7,8 +7,20 @@ from study.compiled import lean_subroutine
 from study.prediction.counts.matching import Matches, match
 from study.prediction.plus.clock import NEVER_STEPS, age, decayed, squash, steps
 from study.prediction.plus.features import PAPER, SCREENED
-from study.prediction.plus.paths import RARE, RECENT, Paths
-from study.prediction.plus.traces import COUNT, LAST, LEVELS, SOURCE_STEP, Traces
+from study.prediction.plus.paths import RARE, RECENT, Paths, three_links
+from study.prediction.plus.traces import (
+    BURST,
+    BUSY_PARTNERS,
+    COUNT,
+    FIRST,
+    LAST,
+    LEVELS,
+    PAIR_AGE,
+    POSITION,
+    REPLYING,
+    SOURCE_STEP,
+    Traces,
+)
 from study.prediction.sparse import EMPTY, find
 
 _PAIRS = PAPER + 9
@@ -52,3 +64,26 @@ def screen(
         out[_PAIRS + 4, column] = 1.0
         out[_PAIRS + 5, column] = never - age(clock, time, reply[0])
         out[_PAIRS + 6, column] = slot == EMPTY or reply[0] > traces.pairs.values[slot, LAST]
+
+
+@lean_subroutine
+def describe_tail(traces: Traces, to: Floats, time: float, candidates: Codes, out: Floats, at: int) -> None:
+    """Write the rest of candidate j's TAIL features to `out[SCREENED:, at + j]`."""
+    length = traces.length[0]
+    for j in range(len(candidates)):
+        z, column = np.uint32(candidates[j]), np.uint64(at + j)
+        received, sent = traces.received[z], traces.sent[z]
+        values = (
+            squash(received[BURST]),
+            age(traces.clock, time, received[FIRST]),
+            steps(length, received[POSITION]),
+            received[REPLYING],
+            received[BUSY_PARTNERS],
+            received[PAIR_AGE],
+            steps(length, sent[POSITION]),
+            sent[REPLYING],
+            sent[PAIR_AGE],
+            squash(8 * three_links(traces.neighbourhood.partners[z], to)[0]),
+        )
+        for row in range(len(values)):
+            out[SCREENED + row, column] = values[row]

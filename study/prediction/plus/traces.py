@@ -24,6 +24,7 @@ _TRACE = (-np.inf, -np.inf, -np.inf, 0.0, 0.0, 0.0, *[-np.inf] * len(DECAY_SHARE
 # count, and its habits: running means of what `_learn_habits` sees.
 PARTNERS, POSITION, PARTNER_COUNT, FIRST_HABIT = range(len(_TRACE), len(_TRACE) + 4)
 HABITS = 6
+REPLYING, BUSY_PARTNERS, PAIR_AGE = FIRST_HABIT + 1, FIRST_HABIT + 2, FIRST_HABIT + 4
 # A pair's goes on with the counts of its two ends at its last event, and a level for each of STEP_DECAYS.
 SOURCE_STEP, DESTINATION_STEP, STEP_LEVELS = range(len(_TRACE), len(_TRACE) + 3)
 _RUNNING_RATE = 0.15

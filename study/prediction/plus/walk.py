@@ -17,10 +17,8 @@ from study.prediction.plus.details import detail
 from study.prediction.plus.features import SCREENED
 from study.prediction.plus.negatives import Proposer, propose, slide, thin
 from study.prediction.plus.paths import Paths, spread
-from study.prediction.plus.screening import screen
+from study.prediction.plus.screening import describe_tail, screen
 from study.prediction.plus.traces import Traces, absorb_traces
-
-SHORTLIST = 32
 
 
 class PlusState(NamedTuple):
@@ -48,17 +46,22 @@ class Lists(NamedTuple):
 
 
 class Screening(NamedTuple):
-    """The linear model that screens, its scores, and scratch space for one query.
+    """The two linear models, their scores, and scratch space for one query.
 
     Attributes:
-        features: shape (SCREENING, candidates): of the whole block, or of one query if they are fewer.
-        scores: one for each of the block's candidates, or in training for each of one query's.
+        tail_weights: empty if there is no tail model.
+        limits: the longest that each query's shortlist may be.
+        features: shape (TAIL, candidates): of the whole block, or of one query if they are fewer.
+        scores, tail_scores: one for each of the block's candidates, or in training for each of one query's.
     """
 
     smoothing: Smoothing
     weights: Floats
+    tail_weights: Floats
+    limits: Ints
     features: Floats
     scores: Floats
+    tail_scores: Floats
     scratch: Floats
     together: Floats
     follows: Ints
@@ -77,7 +80,19 @@ def walk(
 ) -> None:
     """Fill `lists` with each query's best candidates, or with drawn ones if the proposer has any events."""
     _, tables, cooccurrences, traces = state
-    smoothing, weights, features, all_scores, scratch, together, follows, kept = screening
+    (
+        smoothing,
+        weights,
+        tail_weights,
+        limits,
+        features,
+        all_scores,
+        tail_scores,
+        scratch,
+        together,
+        follows,
+        kept,
+    ) = screening
     src, dst, times, contexts, query_src, query_time, query_contexts, visible, offsets, listed = block
     drawing, query = len(proposer.dst) > 0, 0
     for event in range(len(src) + 1):
@@ -101,11 +116,18 @@ def walk(
             screen(traces, paths, matches, asked, features, at)
             if len(distinct) < len(candidates):
                 copy_repeats(matches.place, candidates, features, at)
+                for j in range(len(candidates)):
+                    follows[j] = follows[matches.place[candidates[j]]]
             unmark(matches.place, candidates)
             weigh(weights, features, at, scores)
+            if len(tail_weights):
+                describe_tail(traces, paths.to, time, candidates, features, at)
+                weigh(tail_weights, features, at, tail_scores[start : start + len(candidates)])
 
             count = (
-                thin(proposer.chances, proposer.counters, scores, kept) if drawing else _best(scores, kept)
+                thin(proposer.chances, proposer.counters, scores, kept)
+                if drawing
+                else _best(scores, limits[query], kept)
             )
             first = lists.offsets[query]
             lists.offsets[query + 1] = first + count
@@ -115,7 +137,9 @@ def walk(
                 for f in range(SCREENED):
                     lists.features[first + i, f] = features[f, at + kept[i]]
             rows = lists.features[first : first + count]
-            detail(traces, tables.transitions, cooccurrences.table, tables.tau, paths, asked, kept, rows)
+            detail(
+                traces, tables.transitions, cooccurrences.table, tables.tau, paths, asked, follows, kept, rows
+            )
             query += 1
         if event < len(src):
             if drawing:
@@ -127,18 +151,18 @@ def walk(
 
 
 @lean_subroutine
-def _best(scores: Floats, kept: Ints) -> int:
-    """Up to SHORTLIST best positions. Ties across the cut all stay out, so order does not matter."""
+def _best(scores: Floats, limit: int, kept: Ints) -> int:
+    """Up to `limit` best positions. Ties across the cut all stay out, so order does not matter."""
     count = 0
     for j in range(len(scores)):
-        if count <= SHORTLIST or scores[j] > scores[kept[SHORTLIST]]:
-            place = count if count < SHORTLIST else SHORTLIST
-            count += count <= SHORTLIST
+        if count <= limit or scores[j] > scores[kept[limit]]:
+            place = count if count < limit else limit
+            count += count <= limit
             while place > 0 and scores[kept[place - 1]] < scores[j]:
                 kept[place] = kept[place - 1]
                 place -= 1
             kept[place] = j
-    if count > SHORTLIST:
-        while count > 0 and not scores[kept[count - 1]] > scores[kept[SHORTLIST]]:
+    if count > limit:
+        while count > 0 and not scores[kept[count - 1]] > scores[kept[limit]]:
             count -= 1
     return count
