@@ -25,6 +25,8 @@ _HOMES = {
     "load_benchmark": "streams.reading.benchmarks",
     "evaluate": "scoring.evaluation",
     "compare": "scoring.comparison",
+    "diagnose": "diagnosing",
+    "export_candidates": "diagnosing",
     "fit_predictor": "serving.fitted",
     "load_predictor": "serving.fitted",
     "check_predictor": "scoring.check",

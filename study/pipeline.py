@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 from platformdirs import user_data_path
 
+from study.diagnosing import write_study_diagnoses
 from study.errors import StudyError
 from study.mechanisms.causal.simulation import History
 from study.progress import Progress, silent
@@ -209,6 +210,7 @@ def _publish(folder: Path, mlflow: MlflowProcess, progress: Progress, usage: Usa
     from study.report.page import write_report
 
     report = write_report(results)
+    write_study_diagnoses(folder)
     progress("logging to MLflow", 1, 2)
     try:
         (run_id, experiment_id), problem = mlflow.call("log_parent", report.headline), None

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from study.cli import check, download, evaluate, exchange, fit, serve, servers, studies
+from study.cli import check, diagnose, download, evaluate, exchange, fit, serve, servers, studies
 from study.errors import StudyError
 from study.terminal import printable
 
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (studies, servers, evaluate, check, download, serve, exchange, fit):
+for group in (studies, servers, evaluate, diagnose, check, diagnose, download, serve, exchange, fit):
     app.add_typer(group.commands)
 
 

@@ -90,7 +90,9 @@ class _Own(Mechanism):
 
     def _checked(self, layout: Layout) -> Layout:
         blank = replace(layout, grid={})
-        taken = {name for table in blank.tables[:-2] for name in blank.schema(table)} - {"nodes"} | {"table"}
+        taken = {name for table in blank.generated_tables for name in blank.schema(table)} - {"nodes"} | {
+            "table"
+        }
         if clash := sorted(taken & set(layout.grid)):
             raise StudyError(
                 f"grid.{clash[0]} is also a column of the results: rename it in {self._part.name}"

@@ -65,5 +65,5 @@ def make_plots(results: Results) -> dict[str, list[Plot]]:
 def _modules(results: Results, name: str) -> list[Any]:
     packages = ["study.report", family_of(results).package]
     if len(results.evaluation):
-        packages.append("study.report.counts")
+        packages += ["study.report.diagnosis", "study.report.counts"]
     return [import_module(f"{package}.{name}") for package in packages if package]

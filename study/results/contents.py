@@ -9,7 +9,7 @@ import polars as pl
 from study.errors import StudyError
 from study.results.folder import DamagedFileError, intact_rows, read_layout
 from study.results.parts import PARTS, part_files, unpack
-from study.results.schema import MANIFEST, METHOD_KEY, Layout
+from study.results.schema import MANIFEST, METHOD_KEY, STREAM_TABLES, Layout
 
 DESIGN_FILE = "design.toml"
 REPORT_FILE = "report.html"
@@ -52,9 +52,10 @@ def stored_keys(folder: Path, table: str, layout: Layout | None = None) -> pl.Da
 
 def made_by(makers: Makers, table: str) -> pl.Expr:
     """Picks the table's rows that came from any of the mechanisms and methods."""
-    if makers.get("mechanism") and table not in ("evaluation", "failures"):
+    if makers.get("mechanism") and table not in (*STREAM_TABLES, "failures"):
         return pl.lit(True)
-    if labels := makers.get("estimation" if table == "coefficients" else table):
+    role = "evaluation" if table in STREAM_TABLES else table
+    if labels := makers.get("estimation" if table == "coefficients" else role):
         return pl.col(METHOD_KEY.get(table, "predictor")).is_in(labels)
     return pl.lit(False)
 

@@ -20,14 +20,16 @@ PARTS = "parts"
 PART_NAME = "[0-9a-f]" * 32 + ".zip"
 
 
-def pack(records: Records, layout: Layout) -> bytes:
+def pack(records: Mapping[str, list[dict[str, Any]] | pl.DataFrame], layout: Layout) -> bytes:
     """A zip of one Parquet file per table. Columns that a row lacks are null."""
     return zip_bytes(
         {name: parquet_bytes(_frame(rows, layout.schema(name))) for name, rows in records.items()}
     )
 
 
-def _frame(rows: list[dict[str, Any]], schema: dict[str, Any]) -> pl.DataFrame:
+def _frame(rows: list[dict[str, Any]] | pl.DataFrame, schema: dict[str, Any]) -> pl.DataFrame:
+    if isinstance(rows, pl.DataFrame):
+        return rows.select(pl.col(column).cast(kind) for column, kind in schema.items())
     return pl.DataFrame({column: [row.get(column) for row in rows] for column in schema}, schema=schema)
 
 

@@ -48,14 +48,32 @@ GENERATED: dict[str, Columns] = {
 }
 """The columns that every mechanism's rows have, after their keys."""
 
-_OTHERS: dict[str, Columns] = {
+SIGNALS = ("repeats", "replies", "activity", "neighbours", "sequences")
+
+STREAM_TABLES: dict[str, Columns] = {
     "evaluation": EVALUATION_KEYS
     | typed("int", "events queries")
     | typed("float", "validation_mrr mrr mrr_se hits10 pooled_coverage pair_coverage")
     | {"block_mrr": "floats", "block_queries": "ints"}
     | typed("text", "ties parameters"),
-    "failures": typed("text", "unit error replay"),
+    "diagnosis": EVALUATION_KEYS
+    | typed("int", "queries blocks fitted_queries")
+    | typed(
+        "float", "mrr mrr_se log_loss log_loss_se chance_log_loss avoidable_at_least avoidable_at_least_se"
+    )
+    | typed("float", "improved_mrr improved_mrr_se temperature")
+    | {"read_as": "text", "found": "bool"}
+    | {f"{signal}_{end}": "float" for signal in SIGNALS for end in ("gain", "gain_se")}
+    | {f"{signal}_found": "bool" for signal in SIGNALS},
+    # Of each diagnosis's first run. Ids are text and dates are seconds since 1970, as streams differ in both.
+    "queries": EVALUATION_KEYS
+    | typed("int", "query block source_history candidates")
+    | typed("text", "source destination")
+    | typed("bool", "new_source new_destination new_pair")
+    | typed("float", "time source_idle rank log_loss confidence hit improved_rank improved_log_loss")
+    | {f"{signal}_log_loss": "float" for signal in SIGNALS},
 }
+_OTHERS = STREAM_TABLES | {"failures": typed("text", "unit error replay")}
 
 
 @dataclass(frozen=True)
@@ -82,7 +100,11 @@ class Layout:
 
     @property
     def tables(self) -> list[str]:
-        return list(GENERATED | self.columns | _OTHERS)
+        return [*self.generated_tables, *_OTHERS]
+
+    @property
+    def generated_tables(self) -> list[str]:
+        return list(GENERATED | self.columns)
 
     @property
     def history_keys(self) -> list[str]:
@@ -90,8 +112,10 @@ class Layout:
 
     def keys(self, table: str) -> list[str]:
         """The columns that identify a row, and by which the table is sorted."""
+        if table in STREAM_TABLES:
+            return [*EVALUATION_KEYS, "query"] if table == "queries" else list(EVALUATION_KEYS)
         if table in _OTHERS:
-            return list(EVALUATION_KEYS) if table == "evaluation" else ["unit"]
+            return ["unit"]
         return self.history_keys + ([METHOD_KEY[table]] if table in METHOD_KEY else self.row_keys[table])
 
     def schema(self, table: str) -> dict[str, Any]:

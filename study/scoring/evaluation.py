@@ -138,14 +138,30 @@ def evaluate_once(
 
     started = time.perf_counter()
     predictor.fit(training_for(events, split, sampler, fit_schedule, seed, threads, progress))
-    parameters = {name: value for name, value in predictor.parameters().items() if name not in _UNREPORTED}
     validation, validation_batches = score("validation", VALIDATION_QUERIES)
     fitted = time.perf_counter()
     test, test_batches = score("test")
+    run = run_of(events, predictor, validation, test, seed, fitted - started, time.perf_counter() - fitted)
+    if validation_batches and test_batches:
+        return replace(run, **test_batches.figures(), validation_ap=validation_batches.figures()["ap"])
+    return run
+
+
+def run_of(
+    events: Events,
+    predictor: Predictor,
+    validation: Columns,
+    test: Columns,
+    seed: int,
+    fit_seconds: float,
+    test_seconds: float,
+) -> Run:
+    """From a fitted predictor and the scorer's rows for it."""
+    parameters = {name: value for name, value in predictor.parameters().items() if name not in _UNREPORTED}
     blocks = time_blocks(events.time[test["query"]])
     mrr, mrr_se = mean_and_error(test["reciprocal_rank"], blocks)
     hits10, hits10_se = mean_and_error(test["rank"] <= 10, blocks)
-    run = Run(
+    return Run(
         seed=seed,
         queries=len(blocks),
         mrr=mrr,
@@ -157,13 +173,10 @@ def evaluate_once(
         ties=TIES,
         validation_mrr=float(validation["reciprocal_rank"].mean()),
         validation_queries=len(validation["query"]),
-        fit_seconds=fitted - started,
-        test_seconds=time.perf_counter() - fitted,
+        fit_seconds=fit_seconds,
+        test_seconds=test_seconds,
         parameters=parameters,
     )
-    if validation_batches and test_batches:
-        return replace(run, **test_batches.figures(), validation_ap=validation_batches.figures()["ap"])
-    return run
 
 
 def training_for(

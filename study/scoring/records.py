@@ -13,7 +13,7 @@ _AVERAGED = "mrr mrr_se hits10 hits10_se validation_mrr ap ap_se auc auc_se vali
 _VARYING = "mrr hits10 ap auc"
 
 
-class _Record:
+class Record:
     def to_dict(self: Any) -> dict[str, Any]:
         """As JSON has it, where an undefined standard error is null."""
         return asdict(self, dict_factory=lambda fields: {name: _defined(value) for name, value in fields})
@@ -53,7 +53,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Evaluation(_Record):
+class Evaluation(Record):
     """A predictor's test scores, from 0 to 1, as means over runs.
 
     Attributes:
@@ -124,7 +124,7 @@ class Evaluation(_Record):
 
 
 @dataclass(frozen=True)
-class Comparison(_Record):
+class Comparison(Record):
     """One predictor against the one with the highest test score, on the same queries.
 
     Attributes:

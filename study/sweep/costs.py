@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from study.errors import StudyError
 from study.mechanisms.protocol import Cost, Point
-from study.prediction.registry import predictor_cost
+from study.prediction.registry import PREDICTOR, predictor_cost
 from study.resolver import Part
 from study.streams.events import Events
 from study.streams.negatives import MAX_CANDIDATES, list_length
@@ -45,6 +45,9 @@ def history_cost(generation: Generation, table: str, methods: Sequence[Part], po
 def run_cost(run: StreamRun, events: Events) -> Cost:
     candidates = _RANKED_SHARE * len(events) * list_length(run.negatives, len(events.pool))
     seconds, memory = predictor_cost(run.method, len(events), candidates)
+    if run.diagnosed:
+        more_seconds, more_memory = predictor_cost(PREDICTOR.resolve("counts-plus"), len(events), candidates)
+        seconds, memory = seconds + 1.5 * more_seconds, memory + more_memory
     return Cost(seconds, memory + _STREAM_BYTES_PER_EVENT * len(events))
 
 

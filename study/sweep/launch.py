@@ -14,6 +14,7 @@ from study.prediction.registry import make_predictor
 from study.progress import Progress
 from study.results.contents import DESIGN_FILE, made_by, stored_keys
 from study.results.folder import holds_study, read_manifest
+from study.results.schema import STREAM_TABLES
 from study.results.store import Store
 from study.results.tracking import is_server
 from study.streams.events import Events
@@ -97,7 +98,9 @@ class Launch:
             keys = self._kept_keys(table)
             if table == "estimation" and "coefficients" in lost:
                 return keys.clear()
-            if table != "evaluation" and set(lost) - {"coefficients"}:
+            if table == "diagnosis" and "queries" in lost:
+                return keys.filter(pl.col("run") > 0)
+            if table not in STREAM_TABLES and set(lost) - {"coefficients", *STREAM_TABLES}:
                 return keys.filter(pl.col("model") + pl.col("replicate") > 0)
             return keys
 
@@ -163,8 +166,9 @@ class Launch:
 
     def _record(self) -> dict[str, Any]:
         keys = {table: self._kept_keys(table) for table in ("evaluation", "estimation", "prediction")}
+        stored = keys | {"diagnosis": self._kept_keys("diagnosis")}
         plan, roles = (
-            Plan(self.design, self.streams, keys.__getitem__, self.folder),
+            Plan(self.design, self.streams, stored.__getitem__, self.folder),
             parts_by_role(self.design),
         )
         missing = {table: sum(queue.units for queue in plan.queues if queue.table == table) for table in keys}

@@ -151,6 +151,9 @@ def run_queues(design: Design, streams: Mapping[str, Events], stored: StoredKeys
     """A queue for each stream and predictor, and how many runs the design has in all."""
     runs = list(stream_runs(design.streams, design.stream_predictors, design.seed, streams))
     done = set(stored("evaluation").rows())
+    if design.streams and design.streams.diagnose:
+        diagnosed = set(stored("diagnosis").rows())
+        done -= {tuple(run.keys.values()) for run in runs if run.diagnosed} - diagnosed
     groups: dict[tuple[str, str], list[StreamBatch]] = {}
     for run in runs:
         if tuple(run.keys.values()) not in done:

@@ -8,15 +8,17 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
+import polars as pl
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from study.errors import StudyError
+from study.prediction.plugins import columns_for
 from study.prediction.registry import DEFAULT_PREDICTOR, PREDICTOR, make_predictor
 from study.resolver import Part
-from study.results.parts import Records
 from study.results.schema import EVALUATION_KEYS
 from study.scoring.analyses import ANALYSED, SCORES, Analysis, coverage_columns, variants
-from study.scoring.evaluation import evaluate_once
+from study.scoring.evaluation import evaluate_once, run_of
+from study.scoring.records import Run
 from study.settings import Positive, Section, Several, Values, checked, listed, plain_value
 from study.streams.events import Events
 from study.streams.negatives import check_negatives, default_negatives
@@ -32,6 +34,7 @@ class Source(Section):
     name: str | None = None
     columns: str | None = None
     bipartite: bool | None = None
+    skip_bad_rows: bool | None = None
 
     @property
     def label(self) -> str:
@@ -47,6 +50,7 @@ class Streams(Section):
     schedules: Values[Annotated[str, AfterValidator(check_schedule)]] = ["strict"]
     negatives: Annotated[str, AfterValidator(check_negatives)] | None = None
     runs: Annotated[int, Field(ge=1, le=1000)] = 3
+    diagnose: bool = False
     analyses: Several[Analysis] = []
     depths: Values[Annotated[int, Field(ge=1, le=20)]] = [1, 2, 3, 5, 10, 15, 20]
     alphas: Values[Positive] = [0.1, 1.0, 10.0]
@@ -73,6 +77,8 @@ def checked_streams(given: Any) -> Streams:
             raise StudyError("streams: two entries of data share a name: give each its own `name`")
     if not streams.predictors and not streams.analyses:
         raise StudyError("streams: predictors and analyses are both empty, so there is nothing to run")
+    if streams.diagnose and not streams.predictors:
+        raise StudyError("streams: diagnose = true, but there are no predictors to diagnose")
     return streams.model_copy(update={"data": list(sources.values())})
 
 
@@ -80,13 +86,24 @@ def read_streams(streams: Streams | None) -> dict[str, Events]:
     """Every stream by its label, read and checked before any work starts."""
     if streams is None:
         return {}
-    read = {}
+    own = (part for part in map(PREDICTOR.resolve, streams.predictors) if part.own)
+    read, extra = (
+        {},
+        columns_for(make_predictor(part) for part in own if part.location or part.given is not None),
+    )
     for source in streams.data:
         if (data := source.path) is None:
             raise StudyError(f"streams.data: {source.label} has no path: pass its frame from Python again")
         if isinstance(data, str) and (file := Path(streams.root or "", data).expanduser()).is_file():
             data = file
-        events = load_stream(data, columns=source.columns, bipartite=source.bipartite, root=streams.root)
+        events = load_stream(
+            data,
+            columns=source.columns,
+            bipartite=source.bipartite,
+            root=streams.root,
+            extra=extra,
+            skip_bad_rows=bool(source.skip_bad_rows),
+        )
         split_events(events)
         if streams.negatives == "official" and events.official_negatives is None:
             raise StudyError(f"streams.negatives: {source.label} is no benchmark, so it has no official ones")
@@ -103,7 +120,10 @@ def fingerprint(events: Events) -> str:
 
 @dataclass(frozen=True)
 class StreamRun:
-    """One row of the evaluation table. `variant` holds an analysis's settings as JSON."""
+    """One row of the evaluation table. `variant` holds an analysis's settings as JSON.
+
+    A `diagnosed` run also gives a row of the diagnosis table, from the same fit.
+    """
 
     data: str
     analysis: str
@@ -114,6 +134,7 @@ class StreamRun:
     pool: str
     run: int
     seed: int
+    diagnosed: bool = False
 
     @property
     def keys(self) -> dict[str, Any]:
@@ -121,8 +142,10 @@ class StreamRun:
             key: self.method.label if key == "predictor" else getattr(self, key) for key in EVALUATION_KEYS
         }
 
-    def evaluate(self, events: Events) -> Records:
-        """Fit and rank once."""
+    def evaluate(self, events: Events) -> dict[str, Any]:
+        """Fit and rank once. Gives rows by table."""
+        if self.diagnosed:
+            return self._diagnose(events)
         settings = json.loads(self.variant)
         fit_schedule = settings.pop("fit_schedule", None)
         result = evaluate_once(
@@ -133,15 +156,37 @@ class StreamRun:
             seed=self.seed,
             fit_schedule=fit_schedule,
         )
-        row = {
+        return {"evaluation": [self._row(events, result)]}
+
+    def _row(self, events: Events, result: Run) -> dict[str, Any]:
+        return {
             **asdict(result),
             **self.keys,
             "events": len(events),
             "parameters": json.dumps(result.parameters),
+            **coverage_columns(self.analysis, self.method.label, events, self.schedule),
         }
-        return {
-            "evaluation": [row | coverage_columns(self.analysis, self.method.label, events, self.schedule)]
-        }
+
+    def _diagnose(self, events: Events) -> dict[str, Any]:
+        from study.scoring.diagnosis.measuring import measure_models
+        from study.scoring.diagnosis.records import Diagnosis
+        from study.scoring.diagnosis.task import StreamTask
+
+        task, label = StreamTask(events, self.schedule, self.negatives, self.seed), self.method.label
+        predictor = make_predictor(self.method)
+        measured = measure_models({label: predictor}, task)
+        diagnosis = Diagnosis.of(task, measured)
+        row = asdict(diagnosis.models[label]) | self.keys
+        for signal, own in diagnosis.models[label].signals.items():
+            row |= {f"{signal}_gain": own.gain, f"{signal}_gain_se": own.se, f"{signal}_found": own.found}
+        # The table has no timings.
+        result = run_of(events, predictor, measured[label].validation, measured[label].test, self.seed, 0, 0)
+        tables: dict[str, Any] = {"evaluation": [self._row(events, result)], "diagnosis": [row]}
+        if self.run == 0:
+            time = pl.col("time").dt.epoch("ns") / 1e9 if events.dated else pl.col("time")
+            keys = (pl.lit(value).alias(key) for key, value in self.keys.items())
+            tables["queries"] = diagnosis.queries.with_columns(time, *keys)
+        return tables
 
 
 def stream_runs(
@@ -157,4 +202,5 @@ def stream_runs(
         asked.append((analysis, PREDICTOR.resolve(ANALYSED), json.dumps(settings, sort_keys=True), schedule))
     for (label, stream), run, method in itertools.product(events.items(), range(streams.runs), asked):
         negatives = streams.negatives or default_negatives(stream)
-        yield StreamRun(label, *method, negatives, stream.pool_rule, run, seed + run)
+        diagnosed = streams.diagnose and method[0] == SCORES
+        yield StreamRun(label, *method, negatives, stream.pool_rule, run, seed + run, diagnosed)

@@ -1,0 +1,173 @@
+"""Commands that say what a model failed to learn on a stream."""
+
+import json
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from study.cli.evaluate import (
+    Bipartite,
+    Columns,
+    DataRoot,
+    Json,
+    Negatives,
+    ProtocolName,
+    ProtocolSchedule,
+    SkipBadRows,
+)
+from study.cli.progress import progress_bar
+from study.errors import StudyError
+from study.terminal import printable
+
+commands = typer.Typer()
+
+Data = Annotated[
+    str,
+    typer.Argument(
+        metavar="DATA", help="An edge list, a benchmark, or a folder that export or diagnose wrote."
+    ),
+]
+Seed = Annotated[
+    int | None, typer.Option(min=0, metavar="N", help="For the negatives and the fits. Default: 0.")
+]
+
+
+@commands.command(epilog="Example: study diagnose messages.csv --predictor counts --out diagnosis")
+def diagnose(
+    data: Data,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="For report.html, queries.parquet and kept scores.")
+    ] = None,
+    predictors: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--predictor",
+            metavar="NAME",
+            help="As for evaluate; counts if there is no other model. Repeat it to compare several.",
+        ),
+    ] = None,
+    scores: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[LABEL=]FILE",
+            help="Columns query, candidate and score, for the rows of an export. Repeat it for more models.",
+        ),
+    ] = None,
+    protocol: ProtocolName = None,
+    schedule: ProtocolSchedule = None,
+    negatives: Negatives = None,
+    columns: Columns = None,
+    bipartite: Bipartite = None,
+    skip_bad_rows: SkipBadRows = False,
+    seed: Seed = None,
+    data_root: DataRoot = None,
+    as_json: Json = False,
+) -> None:
+    """Say how much of a model's loss was avoidable, and what it misses."""
+    from study import diagnosing
+    from study.prediction.plugins import columns_for
+    from study.prediction.registry import make_predictor
+    from study.scoring.diagnosis.models import list_models
+    from study.scoring.protocols import choose_protocol
+
+    # What a user's model prints must not end up in the JSON.
+    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+        choose_protocol(protocol, schedule, negatives)
+        files = _labelled_files(scores or [])
+        entries = list_models(predictors, files, diagnosing.task_folder(data))
+        if out is not None:
+            diagnosing.check_diagnosis_folder(out, entries)
+        extra = columns_for([make_predictor(entry.part) for entry in entries.values() if entry.part])
+        events = _read(data, columns, bipartite, skip_bad_rows, data_root, extra)
+        with progress_bar() as report:
+            result = diagnosing.diagnose(
+                events,
+                predictors,
+                scores=files,
+                out=out,
+                protocol=protocol,
+                schedule=schedule,
+                negatives=negatives,
+                seed=seed,
+                progress=lambda stage, done, total: report(printable(stage), done, total),
+            )
+    if as_json:
+        print(json.dumps([model.to_dict() for model in result.models.values()], indent=2))
+        return
+    from study.report.diagnosis.wording import describe
+
+    first = next(iter(result.models.values()))
+    print(f"{first.queries:,} test queries, schedule {first.schedule}, negatives {first.negatives}")
+    print("Losses are in nats a query, ± one standard error over blocks of time")
+    for finding in describe(result.tables):
+        print(f"\n{printable(finding.claim)}\n  {printable(finding.evidence)}")
+    if out is not None:
+        print(f"\nReport: {out / 'report.html'}")
+
+
+@commands.command(epilog="Example: study export messages.csv --negatives uniform:100 --out task")
+def export(
+    data: Data,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the events, nodes and candidates.")],
+    format: Annotated[str, typer.Option(metavar="parquet|csv", help="The tables' file format.")] = "parquet",
+    protocol: ProtocolName = None,
+    schedule: ProtocolSchedule = None,
+    negatives: Negatives = None,
+    columns: Columns = None,
+    bipartite: Bipartite = None,
+    skip_bad_rows: SkipBadRows = False,
+    extra: Annotated[bool, typer.Option("--extra", help="Keep the file's other columns too.")] = False,
+    seed: Seed = None,
+    data_root: DataRoot = None,
+) -> None:
+    """Write a stream's split and candidates, for a model trained elsewhere."""
+    from study.diagnosing import export_candidates
+
+    events = _read(data, columns, bipartite, skip_bad_rows, data_root, extra)
+    with progress_bar() as report:
+        sizes = export_candidates(
+            events,
+            out,
+            protocol=protocol,
+            schedule=schedule,
+            negatives=negatives,
+            seed=seed,
+            format=format,
+            progress=report,
+        )
+    print(f"Events: {', '.join(f'{size:,} {part}' for part, size in sizes.items())}")
+    print(f"Train on {out / f'events.{format}'} and score the rows of {out / f'candidates.{format}'}.")
+    print(f"Then: study diagnose {out} --scores FILE --out DIR")
+
+
+def _read(
+    data: str, columns: str | None, bipartite: bool | None, skip: bool, root: Path | None, extra: Any
+) -> Any:
+    """The events, or the folder that holds them."""
+    from study.diagnosing import task_folder
+    from study.streams.reading.benchmarks import load_stream
+
+    if (folder := task_folder(data)) is not None:
+        if columns is not None or bipartite is not None:
+            raise StudyError(f"{folder} fixes its own columns and ids: drop --columns and --bipartite")
+        return folder
+    events = load_stream(
+        data, columns=columns, bipartite=bipartite, root=root, extra=extra, skip_bad_rows=skip
+    )
+    print(f"Read {printable(events.reading)}", flush=True)
+    return events
+
+
+def _labelled_files(options: list[str]) -> dict[str, str]:
+    files: dict[str, str] = {}
+    for option in options:
+        label, equals, file = option.partition("=")
+        if not equals or Path(option).is_file():
+            label, file = Path(option).stem, option
+        if label in files:
+            raise StudyError(f"two score files are labelled {label!r}: write --scores LABEL=FILE")
+        files[label] = file
+    return files

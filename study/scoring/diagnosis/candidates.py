@@ -1,0 +1,101 @@
+"""Tables with a row for each query and candidate, written piece by piece: an export's, and kept scores."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from study.arrays import Floats, Ints
+from study.errors import StudyError
+from study.progress import Progress
+from study.scoring.diagnosis.measuring import OnScores
+from study.scoring.diagnosis.task import StreamTask
+from study.streams.queries import Chunk
+from study.streams.reading.table import MAX_ROWS
+
+_PARTS = ("train", "validation", "test")
+
+
+def candidate_count(task: StreamTask) -> int:
+    """At most this many rows. Past MAX_ROWS they could not be read back."""
+    return sum(task.sampler.size(part) * task.sampler.width(part) for part in _PARTS[1:])
+
+
+def write_candidates(task: StreamTask, folder: Path, format: str, progress: Progress) -> dict[str, int]:
+    """Write `events`, `nodes` and `candidates`, laid out as `study generate` does. Gives each part's size."""
+    if (count := candidate_count(task)) > MAX_ROWS:
+        raise StudyError(
+            f"{count:,} candidates are past the limit of {MAX_ROWS:,}: ask for fewer, as with --negatives "
+            "uniform:100, or plug the model in with --predictor"
+        )
+    events, numbers = task.events, task.numbers
+    sizes = np.diff([0, *task.sampler.split, len(events)])
+    stream = pl.DataFrame({"u": numbers[events.src], "i": numbers[events.dst], "ts": _times(task)})
+    split = pl.Series(_PARTS)[np.repeat(range(3), sizes)]
+    stream = stream.with_columns(label=0, idx=pl.int_range(1, pl.len() + 1), split=split)
+    nodes = pl.DataFrame({"node": numbers, "id": events.ids})
+    nodes = nodes.with_columns(destination=np.isin(np.arange(events.nodes), events.pool)).sort("node")
+    if events.extra is not None:
+        stream = stream.hstack(events.extra.rename(lambda name: f"extra_{name}"))
+    for name, table in (("events", stream), ("nodes", nodes)):
+        with _appending(folder / f"{name}.{format}") as append:
+            append(table)
+    with _appending(folder / f"candidates.{format}") as append:
+        for part in _PARTS[1:]:
+            for chunk in task.sampler.chunks(part, task.schedule):
+                progress("writing candidates", chunk.start - task.ranked.start, len(task.ranked))
+                # In the order of their numbers, which says nothing of the answer.
+                rows = _keys(chunk, numbers).unique().sort("query", "candidate")
+                asked = stream.select("split", "u", "ts")[rows["query"] - 1]
+                visible = chunk.queries.visible[rows["query"].to_numpy() - 1 - chunk.start]
+                append(rows.select("query", *asked, "candidate", visible=visible))
+    return dict(zip(_PARTS, sizes.tolist(), strict=True))
+
+
+def _times(task: StreamTask) -> np.ndarray:
+    """As the data gave them, and for dates in seconds since 1970."""
+    time = task.events.time
+    if not task.events.dated:
+        return time
+    return time / 10**9 if (time % 10**9).any() else time // 10**9
+
+
+@contextmanager
+def keeping_scores(files: Mapping[str, Path], numbers: Ints) -> Iterator[OnScores]:
+    """Write the scores of the models named in `files`, in the form in which a user hands scores in."""
+    with ExitStack() as stack:
+        appends = {name: stack.enter_context(_appending(path)) for name, path in files.items()}
+
+        def keep(chunk: Chunk, scores: Mapping[str, Floats]) -> None:
+            for name, append in appends.items():
+                finite = scores[name].clip(min=np.finfo(np.float64).min)
+                append(_keys(chunk, numbers).with_columns(score=finite))
+
+        yield keep
+
+
+def _keys(chunk: Chunk, numbers: Ints) -> pl.DataFrame:
+    queries = chunk.queries
+    query = np.repeat(np.arange(len(queries)) + chunk.start + 1, np.diff(queries.offsets))
+    return pl.DataFrame({"query": query, "candidate": numbers[queries.candidates]})
+
+
+@contextmanager
+def _appending(path: Path) -> Iterator[Callable[[pl.DataFrame], None]]:
+    from pyarrow.parquet import ParquetWriter
+
+    with ExitStack() as stack:
+        file, writer = stack.enter_context(path.open("wb")), None
+
+        def append(rows: pl.DataFrame) -> None:
+            nonlocal writer
+            if path.suffix == ".csv":
+                rows.write_csv(file, include_header=file.tell() == 0)
+                return
+            table = rows.to_arrow()
+            writer = writer or stack.enter_context(ParquetWriter(file, table.schema, compression="zstd"))
+            writer.write_table(table)
+
+        yield append

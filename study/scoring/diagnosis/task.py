@@ -1,0 +1,122 @@
+"""A stream with all that fixes its queries, and how a folder holds one."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from study.arrays import Ints
+from study.errors import StudyError
+from study.files import parquet_bytes
+from study.scoring.protocols import choose_protocol
+from study.streams.events import Candidates, Events, Split
+from study.streams.negatives import Sampler
+from study.streams.splits import split_events
+
+_DESCRIBED = ("bipartite", "dated", "reading", "pool_rule")
+
+
+@dataclass(frozen=True)
+class StreamTask:
+    """The same task always gives the same split, candidates and visible history."""
+
+    events: Events
+    schedule: str
+    negatives: str
+    seed: int
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        return Sampler(self.events, split_events(self.events), self.negatives, self.seed)
+
+    @property
+    def name(self) -> str:
+        """The file or benchmark, with which the line on how it was read begins."""
+        return self.events.reading.partition(" (")[0] or "a stream"
+
+    @property
+    def ranked(self) -> range:
+        """The positions of the validation and test events."""
+        return range(self.sampler.split.validation, len(self.events))
+
+    @property
+    def width(self) -> int:
+        return max(self.sampler.width(part) for part in ("validation", "test"))
+
+    @cached_property
+    def numbers(self) -> Ints:
+        """What files call each node: its place from 1 in the order of the ids, with a source side first.
+
+        Codes would not do. They go by first appearance, and so tell a model which unseen node comes next.
+        """
+        events = self.events
+        side = np.isin(np.arange(events.nodes), events.pool) & events.bipartite
+        order = pl.DataFrame({"side": side, "id": events.ids}).select(pl.arg_sort_by("side", "id"))
+        return np.argsort(order.to_series().to_numpy()) + 1
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        """Write the stream into a new folder. Gives what `load` needs besides, as JSON values."""
+        events = self.events
+        pool = np.isin(np.arange(events.nodes), events.pool)
+        tables = {
+            "events": pl.DataFrame({"src": events.src, "dst": events.dst, "time": events.time}),
+            "nodes": pl.DataFrame({"id": events.ids, "pool": pool}),
+        }
+        if events.extra is not None and events.extra.width:
+            tables["extra"] = events.extra
+        shipped = (events.official_negatives or {}) if self.negatives == "official" else {}
+        for part, (offsets, codes) in shipped.items():
+            tables[f"{part}-offsets"] = pl.DataFrame({"offset": offsets - offsets[0]})
+            tables[f"{part}-negatives"] = pl.DataFrame({"code": codes[offsets[0] : offsets[-1]]})
+        folder.mkdir()
+        for name, table in tables.items():
+            (folder / f"{name}.parquet").write_bytes(parquet_bytes(table))
+        protocol = {"schedule": self.schedule, "negatives": self.negatives, "seed": self.seed}
+        return protocol | {"split": self.sampler.split} | {key: getattr(events, key) for key in _DESCRIBED}
+
+    @classmethod
+    def load(cls, folder: Path, record: dict[str, Any]) -> "StreamTask":
+        def read(name: str) -> pl.DataFrame:
+            return pl.read_parquet(folder / f"{name}.parquet", glob=False)
+
+        def arrays(name: str) -> list[Any]:
+            return [column.to_numpy(writable=True) for column in read(name)]
+
+        try:
+            (src, dst, time), nodes = arrays("events"), read("nodes")
+            pool = np.flatnonzero(nodes["pool"].to_numpy()).astype(np.int32)
+            shipped = {
+                part: Candidates(*arrays(f"{part}-offsets"), *arrays(f"{part}-negatives"))
+                for part in ("validation", "test")
+                if (folder / f"{part}-offsets.parquet").exists()
+            }
+            events = Events(src, dst, time, nodes["id"], pool, **{key: record[key] for key in _DESCRIBED})
+            events = replace(
+                events,
+                official_split=Split(*record["split"]),
+                official_negatives=shipped or None,
+                extra=read("extra") if (folder / "extra.parquet").exists() else None,
+            )
+            _check_ranges(events)
+            choose_protocol(None, record["schedule"], record["negatives"])
+            return cls(events, record["schedule"], record["negatives"], int(record["seed"]))
+        except (OSError, KeyError, TypeError, ValueError, pl.exceptions.PolarsError) as error:
+            raise StudyError(f"{folder} is damaged: export or diagnose the data again") from error
+
+
+def _check_ranges(events: Events) -> None:
+    """Kernels check no bounds, so nothing out of range may reach them."""
+    validation, test = split_events(events)
+    sizes = {"validation": test - validation, "test": len(events) - test}
+    shipped = events.official_negatives or {}
+    sound = 0 < validation < test < len(events) and len(events.pool) > 0 and events.time.dtype.kind in "if"
+    for codes in (events.src, events.dst, *(lists.codes for lists in shipped.values())):
+        sound &= codes.dtype == np.int32 and bool(((codes >= 0) & (codes < events.nodes)).all())
+    for part, (offsets, codes) in shipped.items():
+        sound &= len(offsets) == sizes[part] + 1 and offsets[0] == 0 and offsets[-1] == len(codes)
+        sound &= bool((np.diff(offsets) >= 0).all())
+    if not (sound and (np.diff(events.time) >= 0).all()):
+        raise ValueError("the events are out of range or out of order")

@@ -1,0 +1,205 @@
+"""Exports, scores made elsewhere, kept scores, the page, and a design that asks for a diagnosis."""
+
+import json
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from typer.testing import CliRunner
+
+import study
+from study import diagnosing
+from study.cli.app import app
+from study.results.folder import read_table
+from study.scoring import stored
+from study.scoring.diagnosis.task import StreamTask
+from study.streams.events import Candidates, Split
+
+OPTIONS = {"negatives": "uniform:8", "schedule": "batch:5", "seed": 3}
+
+
+class Popular:
+    """Scores a candidate by the events that it received."""
+
+    fits = 0
+
+    def fit(self, train):
+        Popular.fits += 1
+        self.received = np.bincount(train.dst, minlength=train.nodes)
+
+    def score(self, src, time, candidates):
+        return self.received[candidates]
+
+    def update(self, src, dst, time):
+        np.add.at(self.received, dst, 1)
+
+
+MINE = {"name": Popular, "label": "mine"}
+
+
+@pytest.fixture(scope="module")
+def frame():
+    events, _ = study.copying_stream(0, nodes=30, events=500, repeat=0.3, popular=0.3, reply=0.3)
+    times = [datetime(2020, 1, 1) + timedelta(minutes=place // 2) for place in range(500)]
+    names = np.array([f"user {7 * node % 30}" for node in range(30)])
+    return pl.DataFrame({"src": names[events.src], "dst": names[events.dst], "time": times})
+
+
+@pytest.fixture
+def no_page(monkeypatch):
+    monkeypatch.setattr(diagnosing, "_write_page", lambda *_: None)
+
+
+@pytest.fixture(scope="module")
+def export(frame, tmp_path_factory):
+    """An export, and the scores that `Popular` would give, made from its files alone."""
+    folder = tmp_path_factory.mktemp("export")
+    assert sum(study.export_candidates(frame, folder, format="csv", **OPTIONS).values()) == 500
+    destinations, rows = (
+        pl.read_csv(folder / "events.csv")["i"].to_numpy(),
+        pl.read_csv(folder / "candidates.csv"),
+    )
+    score = [(destinations[:visible] == node).sum() for node, visible in rows["candidate", "visible"].rows()]
+    return folder, rows.with_columns(score=np.array(score))
+
+
+def test_an_export_numbers_nodes_by_their_ids(frame, export):
+    events, nodes = (pl.read_csv(export[0] / f"{name}.csv") for name in ("events", "nodes"))
+    assert nodes["id"].is_sorted() and nodes["node"].to_list() == list(range(1, len(nodes) + 1))
+    assert nodes["id"].gather(events["i"] - 1).to_list() == frame["dst"].to_list()
+    assert events["ts"].to_list() == frame["time"].dt.epoch("s").to_list()
+    assert export[1].equals(export[1].sort("query", "candidate"))
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+def test_scores_from_a_file_are_diagnosed_like_the_model(frame, export, tmp_path, monkeypatch, format):
+    monkeypatch.setattr(stored, "_SPOOLED_ROWS", 200)
+    file = tmp_path / f"mine.{format}"
+    getattr(export[1].sample(fraction=1, shuffle=True, seed=0), f"write_{format}")(file)
+    assert_frame_equal(
+        study.diagnose(export[0], scores=file).queries, study.diagnose(frame, MINE, **OPTIONS).queries
+    )
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda rows: rows[1:], "is missing"),
+        (lambda rows: rows.filter(split="test"), "is missing"),
+        (lambda rows: pl.concat([rows, rows[5]]), "is repeated"),
+        (lambda rows: rows.with_columns(pl.col("query") - 1), "not among the candidates"),
+        (lambda rows: rows.with_columns(pl.col("candidate") - 1), "not among the candidates"),
+        (lambda rows: rows.with_columns(score=np.inf), "not a finite number"),
+        (lambda rows: rows.drop("score"), "needs the columns"),
+    ],
+)
+def test_bad_scores_are_refused_and_leave_nothing(export, tmp_path, damage, message):
+    with pytest.raises(study.StudyError, match=message):
+        study.diagnose(export[0], scores=damage(export[1]), out=tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_folder_fixes_its_options_and_carries_a_version(frame, export, tmp_path):
+    with pytest.raises(study.StudyError, match="fixes the schedule at batch:5, not strict"):
+        study.diagnose(export[0], schedule="strict")
+    study.export_candidates(frame, tmp_path)
+    manifest = json.loads((tmp_path / "task.json").read_text())
+    (tmp_path / "task.json").write_text(json.dumps(manifest | {"split": [10, 900]}))
+    with pytest.raises(study.StudyError, match="is damaged"):
+        study.diagnose(tmp_path)
+    (tmp_path / "task.json").write_text(json.dumps(manifest | {"format": 2}))
+    with pytest.raises(study.StudyError, match="format 2: upgrade"):
+        study.diagnose(tmp_path)
+
+
+def test_a_benchmarks_split_and_negatives_survive_a_folder(frame, tmp_path):
+    rng, events = np.random.default_rng(0), study.read_events(frame, bipartite=True)
+    lists = {"test": Candidates(np.arange(0, 301, 3), rng.choice(events.pool, 300))}
+    task = StreamTask(
+        replace(events, official_split=Split(300, 400), official_negatives=lists), "event", "official", 1
+    )
+    loaded = StreamTask.load(tmp_path / "stream", json.loads(json.dumps(task.save(tmp_path / "stream"))))
+    for part in ("validation", "test"):
+        (before,), (after,) = (own.sampler.chunks(part, "event") for own in (task, loaded))
+        assert after.queries.candidates.tolist() == before.queries.candidates.tolist()
+    assert task.numbers[events.src].max() < task.numbers[events.dst].min()
+
+
+def test_kept_scores_spare_a_second_training(frame, tmp_path, no_page):
+    first, fits = study.diagnose(frame, [MINE, "edgebank"], out=tmp_path, **OPTIONS), Popular.fits
+    with pytest.raises(study.StudyError, match="keeps the scores of mine"):
+        study.diagnose(frame, "edgebank", out=tmp_path)
+    second = study.diagnose(tmp_path, "poptrack", out=tmp_path)
+    assert Popular.fits == fits and list(second.models) == ["mine", "edgebank", "poptrack"]
+    assert_frame_equal(second.queries.head(len(first.queries)), first.queries)
+    assert_frame_equal(pl.read_parquet(tmp_path / "queries.parquet"), second.queries)
+
+
+@pytest.mark.parametrize(
+    "name", ["report.html", "queries.parquet", "task.json", "scores/1.parquet", "stream/a"]
+)
+def test_nobody_elses_file_is_overwritten(frame, tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("mine")
+    fits = Popular.fits
+    with pytest.raises(study.StudyError, match="would be overwritten"):
+        study.diagnose(frame, MINE, out=tmp_path)
+    assert (tmp_path / name).read_text() == "mine" and Popular.fits == fits
+
+
+def test_an_export_is_not_written_over(frame, export, tmp_path):
+    with pytest.raises(study.StudyError, match="holds an export"):
+        study.diagnose(export[0], out=export[0])
+    (tmp_path / "events.csv").write_text("mine")
+    with pytest.raises(study.StudyError, match="would be overwritten"):
+        study.export_candidates(frame, tmp_path, format="csv")
+
+
+def test_the_command_writes_json_and_a_page_on_which_labels_stay_text(export, tmp_path):
+    export[1].write_csv(file := tmp_path / "scores.csv")
+    (tmp_path / "notes.txt").write_text("mine")
+    arguments = [
+        export[0],
+        "--predictor",
+        "edgebank",
+        "--scores",
+        f"<i>$x_1$={file}",
+        "--out",
+        tmp_path,
+        "--json",
+    ]
+    result = CliRunner().invoke(app, ["diagnose", *map(str, arguments)], catch_exceptions=False)
+    models = json.loads(result.stdout, parse_constant=pytest.fail)
+    assert [model["predictor"] for model in models] == ["edgebank", "<i>$x_1$"]
+    assert {"mrr", "log_loss", "avoidable_at_least", "avoidable_at_least_se"} <= models[0].keys()
+    assert list(models[0]["signals"]) == ["repeats", "replies", "activity", "neighbours", "sequences"]
+    assert {"gain", "se"} <= models[0]["signals"]["replies"].keys()
+    page = (tmp_path / "report.html").read_text()
+    assert "<i>" not in page and "Chosen by the answer" in page and page.count("<img") == 6
+    assert (tmp_path / "tables/scores.tex").exists() and (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_a_design_adds_the_same_diagnosis_to_a_study(frame, tmp_path, harness, monkeypatch):
+    (file := tmp_path / "messages.csv").write_text(frame.write_csv() + "a,b,never\n")
+    streams = {"data": {"path": str(file), "skip_bad_rows": True}, "predictors": ["poptrack"], "runs": 2}
+    folder = harness.store_rows({"streams": streams}, tmp_path / "study")
+    assert read_table(folder, "diagnosis").is_empty()
+    design = {"streams": streams | {"diagnose": True}}
+    fresh = harness.store_rows(design, tmp_path / "fresh")
+    assert_frame_equal(read_table(fresh, "evaluation"), read_table(folder, "evaluation"))
+    harness.store_rows(design, folder)
+    assert_frame_equal(read_table(fresh, "diagnosis"), read_table(folder, "diagnosis"))
+
+    direct = study.diagnose(frame, "poptrack")
+    row = read_table(folder, "diagnosis").row(0, named=True)
+    assert row["avoidable_at_least"] == direct.models["poptrack"].avoidable_at_least
+    assert row["replies_gain"] == direct.models["poptrack"].signals["replies"].gain
+    pages = {}
+    monkeypatch.setattr(diagnosing, "_write_page", lambda place, tables, *_: pages.update({place: tables}))
+    diagnosing.write_study_diagnoses(folder)
+    ((place, tables),) = pages.items()
+    assert_frame_equal(tables["slices"], direct.tables["slices"])
+    assert any(place.name in finding for finding in study.read_study(folder).findings)
