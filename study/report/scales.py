@@ -7,11 +7,11 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from study.arrays import Floats
 from study.report.style import GREY, set_title, short
-from study.report.text import plain, power_of_ten
+from study.report.text import plain
 
 _MARGIN, _RAIL = 0.05, 0.14
 """As shares of the finite range."""
@@ -91,29 +91,18 @@ class Scale:
         (axes.set_xlim if side == "x" else axes.set_ylim)(*limits)
 
     def _ticks(self, most: int) -> dict[float, str]:
-        reach = _MARGIN * (self.high - self.low)
-        low, high = self.low - reach, self.high + reach
         if self.names:
             return {at: short(name, max(36 // len(self.names), 4)) for at, name in enumerate(self.names)}
-        if self.marked:
-            return {float(self.place(value)): _compact(value) for value in self.marked}
-        if self.log and high - low > 2.2:
-            step = math.ceil((high - low) / most)
-            return {
-                power: power_of_ten(power) if low < -3 or high >= 3 else _compact(10.0**power)
-                for power in range(math.ceil(low / step) * step, math.floor(high) + 1, step)
-            }
-        if self.log and high - low > 0.7:
-            leading = (1, 3) if high - low > 1.4 else (1, 2, 5)
-            values = [
-                lead * 10.0**power for power in range(math.floor(low), math.ceil(high)) for lead in leading
-            ]
+        reach, locator = _MARGIN * (self.high - self.low), MaxNLocator(most, steps=[1, 2, 5, 10])
+        ends = np.array([self.low - reach, self.high + reach])
+        if self.log and self.high - self.low > 0.7:
+            values = [float(f"{10**power:.0e}") for power in locator.tick_values(*ends)]
         else:
-            ends = (10**low, 10**high) if self.log else (low, high)
             values = [
-                round(value, 12) + 0.0 for value in MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(*ends)
+                round(value, 12) + 0.0 for value in locator.tick_values(*(10**ends if self.log else ends))
             ]
-        return {at: _compact(value) for value in values if low <= (at := float(self.place(value))) <= high}
+        placed = {float(self.place(value)): _compact(value) for value in self.marked or values}
+        return {at: text for at, text in placed.items() if ends[0] <= at <= ends[1]}
 
 
 def frame(axes: Axes, x: Scale, y: Scale, title: str = "") -> None:
@@ -140,10 +129,4 @@ def _transformed(values: Floats, log: bool, ceiling: float) -> Floats:
 
 
 def _compact(value: float) -> str:
-    if value and not 1e-4 <= abs(value) < 1e9:
-        mantissa, _, exponent = f"{value:.2e}".partition("e")
-        return f"{plain(float(mantissa))}·{power_of_ten(int(exponent))}".removeprefix("1·")
-    for size, suffix in ((1e6, "M"), (1e3, "k")):
-        if abs(value) >= size and round(value / size, 2) == value / size:
-            return plain(value / size) + suffix
-    return plain(value)
+    return EngFormatter(sep="")(value) if abs(value) >= 1000 else plain(value)

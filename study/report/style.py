@@ -3,6 +3,7 @@
 import io
 import threading
 import warnings
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patheffects import Normal
+from matplotlib.text import Text
 
 from study.terminal import printable
 
@@ -45,7 +48,6 @@ _RC: Any = {
     "legend.columnspacing": 1.1,
     # A name with dollar signs stays text.
     "text.parse_math": False,
-    # Publishers refuse Type 3 fonts.
     "pdf.fonttype": 42,
     "pdf.compression": 1,
 }
@@ -106,10 +108,17 @@ def styled() -> Iterator[None]:
 
 def render(figure: Figure, kind: str) -> bytes:
     """The figure as "png" or "pdf". The same figure gives the same bytes."""
-    options: Any = (
-        {"pil_kwargs": {"compress_level": 2}} if kind == "png" else {"metadata": {"CreationDate": None}}
-    )
-    figure.savefig(file := io.BytesIO(), format=kind, dpi=DPI, **options)
+    file = io.BytesIO()
+    if kind == "png":
+        figure.savefig(file, format=kind, dpi=DPI, pil_kwargs={"compress_type": zlib.Z_RLE})
+        return file.getvalue()
+    # Letters become outlines. Publishers refuse Type 3 fonts, and embedding TrueType doubles a report's time.
+    texts = figure.findobj(Text)
+    for text in texts:
+        text.set_path_effects([Normal()])
+    figure.savefig(file, format=kind, dpi=DPI, metadata={"CreationDate": None})
+    for text in texts:
+        text.set_path_effects([])
     return file.getvalue()
 
 

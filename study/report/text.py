@@ -8,7 +8,6 @@ from study.terminal import printable
 
 SIGMA, THETA, ALPHA, MINUS, TIMES, DASH = "\u03c3", "\u03b8", "\u03b1", "\u2212", "\u00d7", "\u2013"
 GREEK = {"alpha": ALPHA, "sigma": SIGMA, "theta": THETA}
-_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def number(value: float | None, digits: int = 3) -> str:
@@ -34,10 +33,6 @@ def with_error(mean: float | None, error: float | None, scale: float = 1.0) -> s
     if decimals > 7:
         return f"{number(mean)} ± {number(error, 2)}"
     return f"{mean:z,.{decimals}f} ± {error:,.{decimals}f}".replace("-", MINUS)
-
-
-def power_of_ten(exponent: int) -> str:
-    return "10" + str(exponent).translate(_SUPERSCRIPTS)
 
 
 def plain(value: Any) -> str:

@@ -31,6 +31,12 @@ def mrr_variation(results: Results) -> pl.DataFrame:
     return variation_with(results, ranking.ranked(results), pl.col("entropy"))
 
 
+@measured_once
+def variation_with_pairs(results: Results) -> pl.DataFrame:
+    """The shares for the entropy of the destination given the source, by plain frequencies."""
+    return variation_with(results, ranking.ranked(results), pl.col("pair_entropy"))
+
+
 def variation_with(results: Results, rows: pl.DataFrame, entropy: pl.Expr) -> pl.DataFrame:
     """The `share` of MRR's variance that each `source` explains, over all predictors and for each alone.
 

@@ -44,7 +44,7 @@ GENERATED: dict[str, Columns] = {
     | typed("int", "nodes queries blocks")
     | typed("float", "mrr mrr_se best_mrr best_mrr_se oracle_mrr oracle_mrr_se entropy entropy_se")
     | typed("float", "hidden hidden_se avoidable avoidable_se kl kl_se temperature")
-    | typed("float", "chance_mrr chance_kl chance_avoidable"),
+    | typed("float", "chance_mrr chance_kl chance_avoidable pair_entropy"),
 }
 """The columns that every mechanism's rows have, after their keys."""
 

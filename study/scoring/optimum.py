@@ -101,6 +101,13 @@ def reference_columns(task: RankingTask) -> dict[str, Any]:
     return _on_test(task, {}, {})[0]
 
 
+def pair_entropy(events: Events) -> float:
+    """The entropy of the destination given the source, in nats, by the whole stream's plain frequencies."""
+    _, pairs = np.unique(events.src.astype(np.int64) * events.nodes + events.dst, return_counts=True)
+    _, sources = np.unique(events.src, return_counts=True)
+    return float(sources @ np.log(sources) - pairs @ np.log(pairs)) / len(events)
+
+
 def _on_test(
     task: RankingTask, predictors: Mapping[str, Predictor], temperature: Mapping[str, float]
 ) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
@@ -136,6 +143,7 @@ def _on_test(
 
     shared = {"queries": len(blocks), "blocks": int(blocks[-1]) + 1, "ties": TIES, **task.columns}
     shared |= means(oracle_mrr=oracle["reciprocal_rank"], entropy=oracle["entropy"])
+    shared["pair_entropy"] = pair_entropy(events)
     if task.best is not None:
         hidden = rows[best].get("hidden", np.zeros(len(blocks)))
         shared |= means(best_mrr=rows[best]["reciprocal_rank"], hidden=hidden)

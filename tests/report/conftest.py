@@ -51,7 +51,9 @@ def real(make_study, hostile, tmp_path_factory):
         "depths": [1, 3],
         "alphas": [0.1, 1.0],
     }
-    return make_study({"streams": streams})
+    folder = make_study({"streams": streams})
+    write_report(Results.read(folder))
+    return folder
 
 
 @pytest.fixture(scope="session")

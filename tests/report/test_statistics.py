@@ -6,11 +6,13 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.stats import sem, spearmanr
-from study.report.tradeoff import attainment, correlations
-from study.results.causal_keys import GRID, KEYS
 
-from study.report import ranking, streams
-from study.report.findings import find
+from study.report import ranking, variation
+from study.report.attainment import attainment
+from study.report.causal.findings import tradeoff
+from study.report.causal.tradeoff import correlations, held_out_kl
+from study.report.contents import conclusions
+from study.report.counts.analyses import analyses
 from study.report.replicates import replicate_study
 from study.results.folder import read_table
 from study.results.summaries import across_models, summarise
@@ -30,7 +32,7 @@ def model_means(rows, column):
 
 def test_standard_errors_come_from_each_models_mean(results):
     rows = results.estimation.filter(estimator="firth")
-    summary = across_models(rows, ["estimator"], ["entropy"]).row(0, named=True)
+    summary = across_models(results, rows, ["estimator"], ["entropy"]).row(0, named=True)
     means = model_means(rows, "entropy")
     assert summary["entropy_count"] == len(means) == 16
     assert (summary["entropy_mean"], summary["entropy_se"]) == pytest.approx((means.mean(), sem(means)))
@@ -40,7 +42,7 @@ def test_standard_errors_come_from_each_models_mean(results):
 def test_infinities_stay_in_means_and_rank_last_in_quantiles(results, infinite):
     values = np.array([*range(6 - infinite), *[np.inf] * infinite], float)
     rows = results.estimation.head(6).with_columns(model=pl.int_range(6), kl=values)
-    summary = across_models(rows, ["nodes"], ["kl"], ["kl"]).row(0, named=True)
+    summary = across_models(results, rows, ["nodes"], ["kl"], ["kl"]).row(0, named=True)
     expected = np.quantile(np.minimum(values, 1e200), [0.25, 0.5, 0.75])
     assert [summary[f"kl_{name}"] for name in ("q25", "median", "q75")] == list(
         np.where(expected > 9, np.inf, expected)
@@ -59,16 +61,31 @@ def test_rank_correlations_keep_horizons_apart(results):
         assert row["entropy_with_bound"] == pytest.approx(expected)
 
 
-def test_error_over_bound_is_a_ratio_of_sums_and_counts_what_it_leaves_out(results):
+def test_error_over_bound_and_coverage_appear_for_every_sigma_and_count_what_they_leave_out(results):
     table = attainment(results)
-    assert table["excluded"].sum() > 0
+    assert table["excluded"].sum() > 0 and len(table) == 2 * 2 * 2
     for row in table.iter_rows(named=True):
-        rows = results.estimation.filter(**{key: row[key] for key in ("horizon", "sigma", "estimator")})
-        used = rows.filter(pl.col("squared_error").is_finite(), pl.col("cr_bound").is_finite())
+        keys = {key: row[key] for key in ("horizon", "sigma", "estimator")}
+        rows = results.estimation.filter(**keys)
+        fitted = rows.filter(failed_edges=0)
+        used = fitted.filter(pl.col("cr_bound").is_finite())
+        ratios = (used["squared_error"] / used["cr_bound"]).to_numpy()
         assert (row["histories"], row["excluded"]) == (len(rows), len(rows) - len(used))
-        assert row["error_over_bound"] == pytest.approx(used["squared_error"].sum() / used["cr_bound"].sum())
-        assert row["summed_kl"] == pytest.approx((used["kl"] * used["held_out_triggers"]).mean())
-        assert row["half_coefficients"] == 6 * 6 / 2
+        assert row["error_over_bound"] == pytest.approx(np.median(ratios))
+        assert row["mean_error_over_bound"] == pytest.approx(ratios.mean())
+        assert row["mean_error_over_bound_se"] >= 0.95 * sem(ratios)
+        assert row["coverage"] == pytest.approx(fitted["covered"].sum() / (36 * len(fitted)))
+        kl = held_out_kl(results).filter(**keys).row(0, named=True)
+        assert kl["summed_kl"] == pytest.approx((used["kl"] * used["held_out_triggers"]).mean())
+        assert kl["half_coefficients"] == 6 * 6 / 2
+
+
+@pytest.mark.parametrize("column", ["cr_bound", "squared_error"])
+def test_one_history_does_not_rule_error_over_bound(results, column):
+    huge = pl.when(model=0, replicate=0, p=0.2, noise=0.0).then(1e9).otherwise(column).alias(column)
+    spoiled = replace(results, estimation=results.estimation.with_columns(huge))
+    before, after = (conclusions(rows).headline["error_over_bound"] for rows in (results, spoiled))
+    assert after == pytest.approx(before, rel=0.05)
 
 
 def test_replicate_figures_match_their_definitions(results):
@@ -76,12 +93,12 @@ def test_replicate_figures_match_their_definitions(results):
         return (errors.mean(axis=0) ** 2).sum() - errors.var(axis=0, ddof=1).sum() / len(errors)
 
     stored = results.estimation.join(
-        read_table(results.folder, "coefficients"), on=KEYS["estimation"], nulls_equal=True
+        read_table(results.folder, "coefficients"), on=results.layout.keys("estimation"), nulls_equal=True
     )
-    fits = stored.partition_by(*GRID, "model", "estimator", as_dict=True)
+    fits = stored.partition_by(*results.grid, "model", "estimator", as_dict=True)
     checked = 0
     for row in replicate_study(results).iter_rows(named=True):
-        used = fits[tuple(row[key] for key in (*GRID, "model", "estimator"))]
+        used = fits[tuple(row[key] for key in (*results.grid, "model", "estimator"))]
         used = used.filter(pl.col("failed_edges") == 0, pl.col("cr_bound").is_finite())
         n = len(used)
         assert row["excluded"] == 6 - n
@@ -97,6 +114,7 @@ def test_replicate_figures_match_their_definitions(results):
             "squared_bias_se": np.std(left_out) * np.sqrt(n - 1),
             "variance": errors.var(axis=0, ddof=1).sum(),
             "variance_se": sem(spread),
+            "error_over_bound": (used["squared_error"] / used["cr_bound"]).mean(),
             "coverage": covered.mean(),
             "coverage_se": sem(covered),
         }
@@ -115,7 +133,7 @@ def test_shares_of_mrr_match_least_squares(results):
         return 1 - (mrr - design @ np.linalg.lstsq(design, mrr)[0]).var() / mrr.var()
 
     shares = dict(
-        ranking.mrr_variation(results).filter(scope="all predictors").select("source", "share").rows()
+        variation.mrr_variation(results).filter(scope="all predictors").select("source", "share").rows()
     )
     assert shares["entropy"] == pytest.approx(explained(rows["entropy"]))
     assert shares["predictor"] == pytest.approx(explained(rows["predictor"] == "edgebank"))
@@ -126,6 +144,8 @@ def test_the_ladder_counts_each_history_once(results):
     rungs = ranking.overall_ladder(results).rows_by_key("rung", named=True, unique=True)
     assert rungs["chance"]["mrr_mean"] == pytest.approx((1 + 1 / 2 + 1 / 3) / 3)
     assert rungs["true oracle"]["mrr_gap_mean"] == rungs["true oracle"]["kl_mean"] == 0
+    assert rungs["best forecast"]["gap_to_best_mean"] == rungs["best forecast"]["avoidable_mean"] == 0
+    assert rungs["true oracle"]["avoidable_mean"] is None
     assert rungs["poptrack"]["mrr_mean"] == pytest.approx(
         results.ranked.filter(predictor="poptrack")["mrr"].mean()
     )
@@ -134,10 +154,12 @@ def test_the_ladder_counts_each_history_once(results):
 
 def test_the_tradeoff_is_claimed_only_where_the_rows_show_it(results):
     def claim(entropy):
-        return find(replace(results, estimation=results.estimation.with_columns(entropy=entropy)))[0].claim
+        return next(
+            tradeoff(replace(results, estimation=results.estimation.with_columns(entropy=entropy)))
+        ).claim
 
     assert claim(1 / pl.col("cr_bound")).startswith("The tradeoff holds:")
-    assert claim(pl.col("cr_bound").clip(0, 1e9)) == "These rows do not establish the tradeoff."
+    assert claim(pl.col("cr_bound").clip(0, 1e9)).startswith("These rows do not establish the tradeoff")
     assert claim(0.5) == "The tradeoff cannot be judged here."
 
 
@@ -148,7 +170,7 @@ def test_settings_are_chosen_on_validation_and_never_on_test(real):
     )
     means = rows.filter(analysis="features").group_by("variant").agg(pl.col("validation_mrr").mean())
     misleading = replace(results, evaluation=rows.with_columns(mrr=1 - pl.col("validation_mrr")))
-    chosen = streams.analyses(misleading).filter("chosen", analysis="features")
+    chosen = analyses(misleading).filter("chosen", analysis="features")
     assert chosen["validation_mrr_mean"].to_list() == pytest.approx([means["validation_mrr"].max()])
 
 
@@ -156,7 +178,7 @@ def test_summaries_hold_keys_and_then_numbers(results, real):
     summaries = summarise(results) | summarise(Results.read(real))
     assert list(summaries) == ["estimation", "prediction", "evaluation"]
     for table, summary in summaries.items():
-        keys = [key for key in KEYS[table] if key not in ("model", "replicate", "run")]
+        keys = [key for key in results.layout.keys(table) if key not in ("model", "replicate", "run")]
         assert summary.columns[: len(keys)] == keys
         assert not summary.select(keys).is_duplicated().any()
         assert all(kind.is_numeric() for kind in summary.drop(keys).dtypes)

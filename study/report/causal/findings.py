@@ -7,10 +7,16 @@ import polars as pl
 
 from study.report import ranking
 from study.report.attainment import setting_keys
-from study.report.causal.losses import FITTED, counterfactual_changes, loss_correlations
+from study.report.causal.losses import (
+    FITTED,
+    counterfactual_changes,
+    explained_by_entropies,
+    loss_correlations,
+)
 from study.report.causal.tradeoff import correlations, discoveries, held_out_kl, recall_by_sigma
 from study.report.finding import Finding, largest_sample, mean_in, median, sample_in
 from study.report.findings.estimation import most_regular
+from study.report.findings.prediction import percent
 from study.report.text import SIGMA, counted, listed, number, plain, pooled, setting, span, with_error
 from study.report.variation import FEWEST_MODELS, beyond_chance
 from study.results.summaries import across_models
@@ -90,8 +96,8 @@ def reversal(results: Results) -> Iterator[Finding]:
 
 
 def discovery(results: Results) -> Iterator[Finding]:
-    scores = across_models(results, discoveries(results), ["estimator"], ["auroc", "false_discovery"])
-    if (scores := scores.drop_nulls("auroc_mean")).is_empty():
+    rows = discoveries(results).drop_nulls("auroc")
+    if (scores := across_models(results, rows, ["estimator"], ["auroc", "false_discovery"])).is_empty():
         return
     ranked = scores.sort("auroc_mean", "estimator", descending=True).rows(named=True)
     claim = (
@@ -104,11 +110,9 @@ def discovery(results: Results) -> Iterator[Finding]:
         for row in ranked
     ]
     evidence = (
-        f"That share (AUROC) is {listed(areas)}, in the {counted(ranked[0]['auroc_count'], 'model')} where "
-        f"it is defined. Of the links selected, the false ones are {listed(false)}.{pooled(results.varied)}"
+        f"That share (AUROC) is {listed(areas)}, over {sample_in(ranked[0])}. Of the links selected, the "
+        f"false ones are {listed(false)}.{pooled(results.varied)}"
     )
-    if ranked[0]["models"] == ranked[0]["histories"]:
-        evidence = evidence.replace(" models where", " histories where")
     yield Finding(claim, evidence, main="noise" in results.varied or "sparse" in results.estimators)
 
 
@@ -136,9 +140,9 @@ def loss_and_error(results: Results) -> Iterator[Finding]:
     values = found["log_loss_with_error"]
     clear = beyond_chance(values, found["models"])
     if (clear & (values < 0)).all():
-        claim = "A fitted model that predicts better has recovered the weights worse."
+        claim = "Where a fitted model has a lower log loss, it has recovered the weights worse."
     elif (clear & (values > 0)).all():
-        claim = "A fitted model that predicts better has also recovered the weights better."
+        claim = "Where a fitted model has a lower log loss, it has recovered the weights better."
     else:
         claim = "These rows show no consistent link between predicting well and recovering the weights."
     evidence = (
@@ -154,13 +158,28 @@ def loss_and_error(results: Results) -> Iterator[Finding]:
     claim = (
         "The avoidable loss depends on the data too, so compare methods on the same histories."
         if related
-        else "These rows show no link between the avoidable loss and the entropy."
+        else "These rows do not establish a link between the avoidable loss and the entropy."
     )
     figures = [
         f"{span(rows['avoidable_with_entropy'])} for {'the ' + FITTED if name == FITTED else name}"
         for (name,), rows in every.partition_by("method", as_dict=True).items()
     ]
     yield Finding(claim, f"Its rank correlation with the queries' entropy is {listed(figures)}.", main=False)
+
+
+def which_entropy(results: Results) -> Iterator[Finding]:
+    if results.ranked.is_empty() or (shares := explained_by_entropies(results)).is_empty():
+        return
+    first, _ = next(ranking.groups(results, shares))
+    rows = first.filter(scope=first["scope"][0]).sort("share", descending=True).rows(named=True)
+    if len(rows) > 1:
+        claim = f"Of {len(rows)} kinds of entropy, that of the {rows[0]['entropy_of']} explains most of MRR."
+        figures = [f"{percent(row)} for {row['entropy_of']}" for row in rows]
+        evidence = (
+            f"Over {sample_in(rows[0])}, the share of variance for {rows[0]['scope']} is {listed(figures)}. "
+            "The tradeoff is about the entropy of the triggers."
+        )
+        yield Finding(claim, evidence, main=False)
 
 
 def counterfactuals(results: Results) -> Iterator[Finding]:
@@ -179,4 +198,4 @@ def counterfactuals(results: Results) -> Iterator[Finding]:
         yield Finding(claim, evidence, main=False)
 
 
-FINDERS = tradeoff, reversal, discovery, cost_of_estimating, loss_and_error, counterfactuals
+FINDERS = tradeoff, reversal, discovery, cost_of_estimating, loss_and_error, which_entropy, counterfactuals

@@ -3,7 +3,14 @@
 import polars as pl
 
 from study.report import ranking
-from study.report.variation import rank_correlation
+from study.report.causal.tradeoff import leading
+from study.report.variation import (
+    ENTROPY_SHARE,
+    mrr_variation,
+    rank_correlation,
+    variation_with,
+    variation_with_pairs,
+)
 from study.results.summaries import across_models, per_model
 from study.results.tables import Results, measured_once
 
@@ -25,6 +32,24 @@ def counterfactual_changes(results: Results) -> pl.DataFrame:
 
 
 @measured_once
+def explained_by_entropies(results: Results) -> pl.DataFrame:
+    """The share of MRR's variance that each kind of entropy explains. That of triggers needs an estimator."""
+    triggers = leading(results).select(*results.history_keys, per_trigger="entropy")
+    rows = ranking.ranked(results).join(triggers, on=results.history_keys, nulls_equal=True)
+    shares = {
+        "pair frequencies": variation_with_pairs(results),
+        "queries": mrr_variation(results),
+        "triggers": variation_with(results, rows, pl.col("per_trigger")),
+    }
+    parts = [
+        part.filter(source=ENTROPY_SHARE).drop("source").with_columns(entropy_of=pl.lit(name))
+        for name, part in shares.items()
+        if len(part)
+    ]
+    return pl.concat(parts) if parts else pl.DataFrame()
+
+
+@measured_once
 def loss_correlations(results: Results) -> pl.DataFrame:
     """Rank correlations across models of one size, for each `method` whose avoidable loss is known.
 
@@ -42,7 +67,7 @@ def loss_correlations(results: Results) -> pl.DataFrame:
         summed=pl.col("avoidable") * pl.col("queries"),
     )
     by = [*results.size_keys, "method"]
-    measures = ["fitted_squared_error", "log_loss", "avoidable", "summed", "entropy", "queries"]
+    measures = ["fitted_squared_error", "log_loss", "avoidable", "kl", "summed", "entropy", "queries"]
     return (
         per_model(results, both, by, measures)
         .group_by(by)
@@ -53,6 +78,7 @@ def loss_correlations(results: Results) -> pl.DataFrame:
             avoidable_with_error=rank_correlation("avoidable", "fitted_squared_error"),
             summed_with_error=rank_correlation("summed", "fitted_squared_error"),
             avoidable_with_entropy=rank_correlation("avoidable", "entropy"),
+            kl_with_entropy=rank_correlation("kl", "entropy"),
             avoidable_with_queries=rank_correlation("avoidable", "queries"),
         )
         .drop_nulls("avoidable_with_entropy")

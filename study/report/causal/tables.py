@@ -5,7 +5,7 @@ from typing import Any
 
 from study.report import ranking
 from study.report.attainment import setting_keys
-from study.report.causal.losses import counterfactual_changes, loss_correlations
+from study.report.causal.losses import counterfactual_changes, explained_by_entropies, loss_correlations
 from study.report.causal.tradeoff import DISCOVERY, correlations, discoveries, held_out_kl
 from study.report.families import leading_estimator
 from study.report.table import MEANS, ReportTable, count_cells, error_cell, mean_cell, number_cell, plain_cell
@@ -88,9 +88,21 @@ def prediction(results: Results) -> Iterator[ReportTable]:
             "Avoidable with error": number_cell("avoidable_with_error", 2),
             "Summed avoidable with error": number_cell("summed_with_error", 2),
             "Avoidable with entropy": number_cell("avoidable_with_entropy", 2),
+            "KL with entropy": number_cell("kl_with_entropy", 2),
             "Avoidable with events": number_cell("avoidable_with_queries", 2),
         },
     )
+    if len(numbers := explained_by_entropies(results)):
+        yield ReportTable(
+            "entropies",
+            "Which entropy explains MRR",
+            "The share of MRR's variance that a straight line explains, ± one jackknife standard error. The "
+            "entropy of queries is the oracle's over destinations, and that of triggers is the one in the "
+            "tradeoff. That of pair frequencies is of the destination given the source, by plain counts.",
+            numbers,
+            [*ranking.group_labels(results), "scope", "entropy_of"],
+            count_cells(numbers) | {"Explained (%)": error_cell("share", "share_se", 100)},
+        )
     numbers = counterfactual_changes(results)
     yield ReportTable(
         "counterfactuals",

@@ -53,7 +53,7 @@ def error_over_bound(results: Results) -> Iterator[Finding]:
     for row in most_regular(results, attainment(results)).drop_nulls("error_over_bound").rows(named=True):
         where = setting(row, results.among_varied(*setting_keys(results)))
         claim = (
-            f"The error of {row['estimator']} is typically {number(row['error_over_bound'], 2)} times the "
+            f"The error of {row['estimator']} is typically {number(row['error_over_bound'])} times the "
             "least that an unbiased estimate can have on average."
         )
         evidence = (
@@ -79,9 +79,7 @@ def coverage(results: Results) -> Iterator[Finding]:
         count = counted(row["histories"] - row["no_estimate"], "history", "histories")
         figure = with_error(row["coverage"], row["coverage_se"], 100)
         lowest.append(f"{figure}% for {row['estimator']}{where} ({count})")
-    claim = (
-        f"Intervals meant to hold the truth 95% of the time do so {span(100 * rows['coverage'], 3)}% of it."
-    )
+    claim = f"Intervals that should hold 95% of the true values hold {span(100 * rows['coverage'], 3)}%."
     evidence = f"Among histories with an estimate, the lowest coverage is {listed(lowest)}."
     yield Finding(claim, evidence, main=False)
 

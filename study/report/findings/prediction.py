@@ -92,6 +92,14 @@ def entropy_or_model(results: Results) -> Iterator[Finding]:
         f"That is a straight line in the oracle's entropy per query, over {sample_in(entropy)} ranked by "
         f"{counted(len(results.predictors), 'predictor') if several else entropy['scope']}."
     )
+    if len(pairs := variation.variation_with_pairs(results)):
+        same = pairs.filter(
+            **{key: entropy[key] for key in (*ranking.group_keys(results), "scope", "source")}
+        )
+        for row in same.rows(named=True):
+            evidence += (
+                f" The entropy of plain pair frequencies, which needs no oracle, explains {percent(row)}."
+            )
     yield Finding(claim, evidence, {"mrr_variance_from_entropy": entropy["share"]}, main=several)
 
 
