@@ -23,7 +23,7 @@ class _StoredTables(Mapping[str, pl.DataFrame]):
 
     def __init__(self, results: Results) -> None:
         self._results = results
-        self._read = {name: rows for name, rows in vars(results).items() if name in results.layout.tables}
+        self._read = {name: rows for name, rows in vars(results).items() if isinstance(rows, pl.DataFrame)}
 
     def __getitem__(self, name: str) -> pl.DataFrame:
         if name not in self._results.layout.tables:

@@ -33,7 +33,7 @@ def without_best(results, where):
 
 
 def test_the_headline_splits_the_loss_and_takes_the_best_forecast_as_the_ceiling(results):
-    means = results.ranked.group_by("predictor").mean()
+    means = results.ranked.group_by("predictor").agg(pl.col(pl.Float64).mean())
     least, top = (means.sort(order).row(0, named=True) for order in ("avoidable", -pl.col("mrr")))
     found = conclusions(results)
     expected = {part: least[part] for part in ("entropy", "hidden", "avoidable")}

@@ -270,7 +270,8 @@ def test_sections_can_be_reached_inside_a_sandboxed_frame(real, page, tmp_path):
     """That is how MLflow shows a page."""
     (tmp_path / "host.html").write_text('<iframe sandbox="allow-scripts" width=1000 height=600></iframe>')
     page.goto((tmp_path / "host.html").as_uri())
-    show = "html => document.querySelector('iframe').src = URL.createObjectURL(new Blob([html], {type: 'text/html'}))"
+    blob = "URL.createObjectURL(new Blob([html], {type: 'text/html'}))"
+    show = f"html => document.querySelector('iframe').src = {blob}"
     page.evaluate(show, (real / "report.html").read_text(encoding="utf-8"))
     frame = page.frame_locator("iframe")
     frame.get_by_role("button", name="Tables").click()

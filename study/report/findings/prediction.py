@@ -84,7 +84,9 @@ def entropy_or_model(results: Results) -> Iterator[Finding]:
     if (shares := variation.mrr_variation(results)).is_empty():
         return
     first, name = next(ranking.groups(results, shares))
-    rows = first.filter(scope=first["scope"][0]).rows_by_key("source", named=True, unique=True)
+    rows = first.filter(scope=first["scope"][0]).rows_by_key(
+        "source", named=True, unique=True, include_key=True
+    )
     entropy, several = rows[variation.ENTROPY_SHARE], variation.PREDICTOR_SHARE in rows
     claim = f"How random the queries are explains {percent(entropy)} of the variance in MRR{_within(name)}"
     claim += f", and the choice of predictor {percent(rows[variation.PREDICTOR_SHARE])}." if several else "."
