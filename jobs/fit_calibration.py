@@ -115,20 +115,15 @@ def planted_links(records: int, days: int = 30) -> Iterator[Line]:
 
 
 def detectable_links(records: int, days: int = 5) -> Iterator[Line]:
-    """Plant one link at the size that a record without any calls detectable."""
+    """Plant one link at the median size that a record with the same rhythm and no link calls detectable."""
     for rhythm in RHYTHMS:
-        sizes = links_of(
-            record_of(simulate_contacts(rhythm, records, Truth(), days=days))
-        ).evidence.detectable()
-        truth = Truth(links={(0, 1): (size := float(np.median(sizes)))})
-        found = [
-            links_of(record_of(simulate_contacts(rhythm, seed, truth, days=days))) for seed in range(records)
-        ]
-        yield {
-            "Rhythm": rhythm,
-            "Detectable": f"{size:.2f}",
-            "Found": f"{sum(f.selected[0, 1] for f in found)} of {records}",
-        }
+        sizes, found = [], 0
+        for seed in range(records):
+            without = links_of(record_of(simulate_contacts(rhythm, seed, Truth(), days=days)))
+            sizes.append(float(np.median(without.evidence.detectable())))
+            planted = simulate_contacts(rhythm, seed, Truth(links={(0, 1): sizes[-1]}), days=days)
+            found += links_of(record_of(planted)).selected[0, 1]
+        yield {"Rhythm": rhythm, "Detectable": mean(sizes), "Found": f"{found} of {records}"}
 
 
 def planted_effects(records: int, days: int = 10) -> Iterator[Line]:
