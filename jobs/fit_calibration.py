@@ -2,7 +2,7 @@
 
     python jobs/fit_calibration.py --data FOLDER
 
-All of them take about ten minutes on one core. Every record is seeded. Means are ± one standard error.
+All of them take about twelve minutes on one core. Every record is seeded. Means are ± one standard error.
 """
 
 import argparse
@@ -118,7 +118,7 @@ def detectable_links(records: int, days: int = 5) -> Iterator[Line]:
     """Plant one link at the median size that a record with the same rhythm and no link calls detectable."""
     for rhythm in RHYTHMS:
         sizes, found = [], 0
-        for seed in range(records):
+        for seed in range(records, 2 * records):
             without = links_of(record_of(simulate_contacts(rhythm, seed, Truth(), days=days)))
             sizes.append(float(np.median(without.evidence.detectable())))
             planted = simulate_contacts(rhythm, seed, Truth(links={(0, 1): sizes[-1]}), days=days)

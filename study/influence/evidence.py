@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import exprel, ndtri
+from scipy.special import exprel, ndtri, stdtrit
 
 from study.arrays import Bools, Floats
 from study.estimation.discovery import FALSE_DISCOVERY_RATE, Z_95
 from study.influence.links import LinkFit
 from study.influence.overlaps import overlaps
+from study.influence.record import BLOCKS
 
 POWER = 0.8
 LARGEST_DETECTABLE = 8.0
@@ -125,7 +126,8 @@ class Evidence:
         Infinite where even `LARGEST_DETECTABLE` would not be.
         """
         edges = len(self.theta)
-        needed = (ndtri(POWER) - ndtri(FALSE_DISCOVERY_RATE / (2 * edges * (edges - 1)))) ** 2
+        # Student's threshold, since a link must also outweigh an error estimated from the blocks.
+        needed = (ndtri(POWER) - stdtrit(BLOCKS - 1, FALSE_DISCOVERY_RATE / (2 * edges * (edges - 1)))) ** 2
 
         def enough(theta: Floats) -> Bools:
             ratio = 2 * self.null_information * np.exp(self.skew * theta) * _bend(self.skew, -theta)
