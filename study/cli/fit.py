@@ -8,6 +8,7 @@ import typer
 
 from study.cli.evaluate import SkipBadRows
 from study.cli.progress import progress_bar
+from study.terminal import printable
 
 if TYPE_CHECKING:
     from study.influence.held_out import HeldOut
@@ -76,7 +77,7 @@ def fit(
         *_held_out(influence.held_out),
         CAVEAT,
     ]
-    typer.echo("\n".join([*lines, f"Wrote {', '.join(FILES)} to {out}"]))
+    typer.echo("\n".join(map(printable, [*lines, f"Wrote {', '.join(FILES)} to {out}"])))
 
 
 def _effects(influence: "Influence") -> list[str]:
@@ -120,7 +121,6 @@ def _links(influence: "Influence") -> list[str]:
         fitted += f" Left out: {reasons} (listed in influence-edges.csv)."
     selected = influence.links.filter("selected")
     lines = [fitted, f"Selected {len(selected):,} of {len(influence.links):,} links at 5% false discoveries."]
-    # repr() of the ids keeps control characters away from the terminal.
     for u, v, x, y, theta, error, *_ in selected.head(LINKS_SHOWN).iter_rows():
         lines.append(f"  {(u, v)} -> {(x, y)}: {theta:+.2f} (standard error {error:.2f})")
     if len(sizes := influence.links["detectable"].drop_nulls().sort()):
@@ -140,7 +140,7 @@ def _held_out(result: "HeldOut | None") -> list[str]:
         "Held-out log-likelihood of which edge changes, in nats per change, "
         f"on the last {result.changes:,} changes of {result.edges} edges in {result.blocks} blocks:",
         f"  independent edges: {result.independent_log_likelihood:.4f}",
-        f"  gain with the links selected on the earlier changes ({result.links:,}):  "
+        f"  gain with the links selected on the earlier changes ({result.links:,}): "
         f"{result.gain:+.4f} (standard error {result.gain_se:.4f})",
         f"  gain with all links: {result.dense_gain:+.4f} (standard error {result.dense_gain_se:.4f})",
     ]

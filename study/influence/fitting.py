@@ -1,8 +1,6 @@
 """What starts and ends the contacts of an observed temporal graph."""
 
-import os
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -17,9 +15,7 @@ from study.influence.selection import select
 from study.progress import Progress, silent
 from study.streams.reading.columns import ColumnSpec
 from study.streams.reading.intervals import Intervals, read_intervals
-
-if TYPE_CHECKING:
-    import pandas as pd
+from study.streams.reading.table import TableSource
 
 FEWEST_CHANGES = 4
 MAX_EDGES = 435
@@ -44,7 +40,7 @@ class _Settings:
 
 
 def fit_influence(
-    source: "str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | pd.DataFrame | Intervals",
+    source: TableSource | Intervals,
     *,
     columns: ColumnSpec | None = None,
     width: float | None = None,

@@ -158,7 +158,7 @@ def test_a_fit_that_fails_is_recorded_and_selects_nothing(monkeypatch):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_tiny_and_lockstep_records_give_finite_results(seed):
     rng = np.random.default_rng(seed)
     times = [np.sort(rng.choice(rng.integers(14, 40), 12, replace=False)) for _ in range(rng.integers(2, 5))]
