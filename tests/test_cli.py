@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -30,3 +31,13 @@ def test_an_error_is_one_plain_line(study_command, tmp_path):
 
 def test_every_public_name_exists():
     assert [getattr(study, name).__name__ for name in study.__all__] == study.__all__
+
+
+def test_the_help_lists_every_command_once_under_a_heading():
+    printed = CliRunner().invoke(app, ["--help"]).output.partition("Run a study:")[2]
+    assert sorted(re.findall(r"^  ([a-z]+)  ", printed, re.MULTILINE)) == sorted(get_command(app).commands)
+
+
+@pytest.mark.parametrize("name", study.__all__)
+def test_every_public_name_shows_a_use(name):
+    assert ">>>" in getattr(study, name).__doc__

@@ -34,7 +34,7 @@ theta = study.estimate(history, "intervals").theta
 print(time.perf_counter() - started, (theta**2).sum())
 """
 FIRST_USES = {
-    "the estimators": "h = study.simulate(study.sample_model(), 300); study.estimate(h); study.estimate(h, 'firth')",
+    "the estimators": "[study.estimate(study.simulate(study.sample_model()), m) for m in ('mle', 'firth')]",
     "`counts`": "study.evaluate('tiny.parquet', 'counts')",
     "`counts-plus`": "study.evaluate('tiny.parquet', 'counts-plus')",
 }

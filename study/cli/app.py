@@ -1,14 +1,35 @@
 """The `study` command."""
 
 import sys
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from study.cli import check, diagnose, download, evaluate, exchange, fit, serve, servers, studies
 from study.errors import StudyError
 from study.terminal import printable
 
+SECTIONS = {
+    "Run a study": "init run report ui explore fetch replay",
+    "Score a model against an exact optimum": "check generate score twin",
+    "Score a model on real data": "evaluate diagnose export download",
+    "Use a predictor": "train update top",
+    "Analyse contacts": "fit",
+}
+
+
+class _Sections(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for title, names in SECTIONS.items():
+            listed = [(name, self.commands[name]) for name in names.split() if name in self.commands]
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), own.get_short_help_str(200)) for name, own in listed])
+
+
 app = typer.Typer(
+    cls=_Sections,
     help="Separate what a temporal link predictor failed to learn from what nobody could have predicted.",
     epilog="Example: study run --out results/paper",
     add_completion=False,
@@ -16,7 +37,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (studies, servers, evaluate, diagnose, check, diagnose, download, serve, exchange, fit):
+for group in (studies, servers, evaluate, check, diagnose, download, serve, exchange, fit):
     app.add_typer(group.commands)
 
 
