@@ -52,8 +52,9 @@ class Artifacts:
         self._put(f"{PARTS}/{run}/{uuid.uuid4().hex}.zip", bundle)
 
     def delete_parts(self) -> None:
-        for name in list(self._walk(PARTS)):
-            self._delete(name)
+        for run in self._client.list_artifacts(self._id, PARTS):
+            if run.is_dir:
+                self._delete(run.path)
 
     def download(self, folder: Path, *, rows_only: bool = False) -> bool:
         """Fill an empty folder, with the parts merged. False if no study has arrived."""

@@ -37,7 +37,11 @@ _BOUNDED = {
 """MLflow's defaults wait for many minutes on a server that is down. The user's own values are kept."""
 _TIMEOUT = "MLFLOW_HTTP_REQUEST_TIMEOUT"
 _FIRST_ANSWER, _LATER_ANSWERS, _BUSY_SECONDS = 10, 30, 120
-_BUSY = re.compile(r"too many (429|503) error responses")
+_BUSY = re.compile(
+    r"(too many|error code) (429|503) "
+    r"|^(REQUEST_LIMIT_EXCEEDED|RESOURCE_EXHAUSTED|TEMPORARILY_UNAVAILABLE|INTERNAL_ERROR)"
+)
+"""MLflow drops the status of an answer in JSON, and calls a gateway's an internal error."""
 _OPENS_ON_RUNS = {"mlflow.experimentKind": "custom_model_development"}
 """Without this tag the UI opens an experiment on its pages for language models."""
 _LONGEST_NAME = 250
