@@ -14,6 +14,8 @@ from study.diagnosing import write_study_diagnoses
 from study.errors import StudyError
 from study.mechanisms.causal.simulation import History
 from study.progress import Progress, silent
+from study.report.contents import conclusions
+from study.report.reading import Study
 from study.results.contents import check_unclaimed
 from study.results.folder import holds_study, read_manifest
 from study.results.local_mlflow import ARTIFACTS, DATABASE, local_uri
@@ -34,16 +36,32 @@ log = logging.getLogger("study")
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """What a study found and where it went."""
+class Outcome(Study):
+    """What a study found and where it went. `run_study` and `report_study` give one.
 
-    folder: Path
-    findings: list[str]
-    failures: pl.DataFrame
+    Attributes:
+        folder: the study's.
+        tables: every result table by name, as Polars frames.
+        findings: the caveats and main findings, as plain sentences.
+        figures: the names that `figure` takes, which gives a Matplotlib figure.
+        failures: the units that kept failing, with `error` and a `replay` command.
+        run_id, experiment_id: of MLflow's parent run, or None with the reason in `tracking_error`.
+        usage: how many `units` this call computed, and where its time went.
+
+    Example:
+        >>> outcome = study.run_study("jobs/smoke.toml", out="results/smoke", ray=False)
+        >>> outcome.tables["prediction"]["mrr"].mean()
+        >>> outcome.figure(outcome.figures[0])
+    """
+
     run_id: str | None
     experiment_id: str | None
     tracking_error: str | None
     usage: Usage
+
+    @property
+    def failures(self) -> pl.DataFrame:
+        return self.results.failures
 
 
 def run_study(
@@ -134,7 +152,8 @@ def report_study(
         >>> study.report_study("results/first", tracking_uri="sqlite:///all.db").tracking_error is None
         True
     """
-    return _report(Path(folder), Path(folder), tracking_uri, progress)
+    folder = Path(folder).expanduser()
+    return _report(folder, folder, tracking_uri, progress)
 
 
 def refresh_view(folders: list[Path]) -> tuple[str, list[str]]:
@@ -209,11 +228,11 @@ def _publish(folder: Path, mlflow: MlflowProcess, progress: Progress, usage: Usa
     mlflow.start("log_children", folder.resolve(), summarise(results))
     from study.report.page import write_report
 
-    report = write_report(results)
+    write_report(results)
     write_study_diagnoses(folder)
     progress("logging to MLflow", 1, 2)
     try:
-        (run_id, experiment_id), problem = mlflow.call("log_parent", report.headline), None
+        (run_id, experiment_id), problem = mlflow.call("log_parent", conclusions(results).headline), None
     except TrackingError as error:
         run_id, experiment_id, problem = None, None, str(error)
-    return Outcome(folder, report.findings, results.failures, run_id, experiment_id, problem, usage)
+    return Outcome(results, run_id, experiment_id, problem, usage)

@@ -77,4 +77,5 @@ def widened(layout: Layout, stored: Layout) -> Layout:
         table: stored.columns.get(table, {}) | layout.columns.get(table, {})
         for table in stored.columns | layout.columns
     }
-    return replace(layout, grid=grid, columns=columns, row_keys=stored.row_keys | layout.row_keys)
+    row_keys, derived = stored.row_keys | layout.row_keys, stored.derived | layout.derived
+    return replace(layout, grid=grid, columns=columns, row_keys=row_keys, derived=derived)

@@ -62,11 +62,14 @@ class View:
             method = METHOD_KEY.get(table, "predictor")
             others = {label for other in summaries.keys() - {table} for label in _methods(other, summaries)}
             varied = [key for key in keys if key != method and summary[key].n_unique() > 1]
+            free = [key for key in varied if key not in layout.derived]
+            varied = free if summary.n_unique([method, *free]) == len(summary) else varied
             for row in summary.iter_rows(named=True):
                 values = {key: value for key in keys if (value := row.pop(key)) is not None}
                 params = {key: str(value) for key, value in values.items()}
-                shown = [key for key in varied if key in params and layout.derived.get(key) not in params]
-                name = " ".join([params[method], *(f"{key}={params[key]}" for key in shown)])
+                name = " ".join(
+                    [params[method], *(f"{key}={params[key]}" for key in varied if key in params)]
+                )
                 if params[method] in others:
                     name += f" ({table})"
                 key, earlier_key = _key(values), digest_of(format_1_params(table, params))

@@ -2,9 +2,13 @@
 
 import json
 import math
+import os
 import shlex
+import shutil
 import signal
+import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -12,7 +16,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import study
-from study.results.folder import read_table
+from study.pipeline import refresh_view
+from study.results.folder import read_manifest, read_table
 
 PLUGIN = """
 import os
@@ -67,6 +72,7 @@ def test_a_study_survives_failing_units_and_a_dead_mlflow_and_is_then_extended(
     assert first.returncode == 1, first.stderr
     assert "MLflow was not updated" in first.stderr
     assert "secret" not in first.stdout + first.stderr
+    assert read_manifest(out)["missing"] == 1
     (failure,) = read_table(out, "failures").iter_rows(named=True)
     assert failure["error"] == "SystemExit: four nodes are too few"
     assert json.loads(failure["unit"])["predictor"] == "fussy:Fussy"
@@ -75,16 +81,18 @@ def test_a_study_survives_failing_units_and_a_dead_mlflow_and_is_then_extended(
 
     monkeypatch.delenv("FUSSY")
     design.write_text(DESIGN.format(models=2, sigma=[1, 30]))
-    second = study_command("run", design, "--out", out, "--cpus", 2)
-    assert second.returncode == 0, second.stderr
-    assert "Computed 25 units" in second.stdout
+    harness.log(out)
+    assert read_manifest(harness.store_rows(design, out))["history"][-1]["units"] == 25
     assert not (out / "failures.parquet").exists()
     for table in ("estimation", "prediction"):
         assert_frame_equal(read_table(out, table), harness.without_ray(design, table), check_exact=True)
     assert read_table(out, "evaluation")["mrr"].item() == study.evaluate(study.read_events("events.csv")).mrr
 
     out = out.rename(tmp_path / "moved 100% [a]")
-    assert study.run_study(out=out).usage.units == 0
+    outcome = study.run_study(out=out)
+    assert outcome.usage.units == 0
+    assert outcome.tables["estimation"].equals(read_table(out, "estimation"))
+    assert outcome.figure(outcome.figures[0]).axes
     assert not (tmp_path / "out").exists()
     runs = harness.runs(out)
     (parent,) = (run for run in runs if "mlflow.parentRunId" not in run.data.tags)
@@ -94,11 +102,7 @@ def test_a_study_survives_failing_units_and_a_dead_mlflow_and_is_then_extended(
     assert all(
         math.isfinite(value) and abs(value) < 1e300 for run in runs for value in run.data.metrics.values()
     )
-    (child,) = (
-        run
-        for run in runs
-        if run.info.run_name == "firth nodes=4 p={p} sigma=1.0".format(**{"p": run.data.params.get("p")})
-    )
+    (child,) = (run for run in runs if run.info.run_name == "firth nodes=4 sigma=1.0")
     own = read_table(out, "estimation").filter(nodes=4, sigma=1, estimator="firth")["kl"]
     assert child.data.metrics["kl_mean"] == pytest.approx(own.mean())
     assert child.data.metrics["kl_se"] == pytest.approx(own.std() / math.sqrt(2))
@@ -124,9 +128,15 @@ def test_a_run_that_is_interrupted_and_then_killed_resumes_to_the_same_tables(
         assert {
             end.ip.removeprefix("::ffff:") for found in sockets for end in (found.laddr, found.raddr) if end
         } <= {"127.0.0.1", "::1"}
-        assert 0 < len(read_table(tmp_path, "estimation")) < 1200
+        assert 0 < read_manifest(tmp_path)["missing"] == 1200 - len(read_table(tmp_path, "estimation")) < 1200
+        page = (tmp_path / "report.html").read_text()
+        assert "incomplete" in page
+        assert ("out of date" in page) == (ending == signal.SIGKILL)
+        assert {run.info.status for run in harness.runs(tmp_path) if run.info.run_name == "long"} == {
+            "KILLED"
+        }
 
-    resumed = study_command(*arguments[:-1], 2)
+    resumed = study_command(*arguments[:-2], "--no-ray")
     assert resumed.returncode == 0, resumed.stderr
     assert "Computed 1,200" not in resumed.stdout
     check(tmp_path)
@@ -157,3 +167,31 @@ def test_a_worker_that_cannot_import_is_replaced(study_command, tmp_path, monkey
     assert result.returncode == 0, result.stderr
     assert (tmp_path / "broken").exists()
     assert len(read_table(tmp_path / "out", "prediction")) == 2
+
+
+UNTOUCHED = """
+import logging, os, sys
+from study import run_study
+
+def state():
+    return dict(os.environ), os.getcwd(), logging.root.level, list(logging.root.handlers)
+
+before = state()
+design = {"streams": {"data": sys.argv[1], "predictors": "edgebank", "runs": 1}}
+outcome = run_study(design, out="a", ray=False)
+assert outcome.tracking_error is None, outcome.tracking_error
+assert state() == before, state()[0].items() ^ before[0].items()
+assert not {"ray", "mlflow"} & sys.modules.keys()
+"""
+
+
+def test_a_run_leaves_its_process_alone_and_two_folders_are_shown_together(harness, tmp_path, monkeypatch):
+    events = Path(__file__).parents[1] / "results" / "format-1-streams" / "a.csv"
+    bare = {name: value for name, value in os.environ.items() if not name.startswith(("MLFLOW", "RAY"))}
+    subprocess.run([sys.executable, "-c", UNTOUCHED, events], cwd=tmp_path, env=bare, check=True)
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    uri, (experiment,) = refresh_view([tmp_path / "a", shutil.copytree(tmp_path / "a", tmp_path / "b")])
+    runs = {run.info.run_name: run for run in harness.runs(None, uri)}
+    assert sorted(runs) == ["edgebank [a]", "edgebank [b]", "study [a]", "study [b]"]
+    assert {run.info.experiment_id for run in runs.values()} == {experiment}
+    assert read_table(tmp_path / "a", "evaluation")["mrr"].item() in runs["study [b]"].data.metrics.values()
