@@ -13,6 +13,7 @@ from study.results.schema import MANIFEST, METHOD_KEY, STREAM_TABLES, Layout
 
 DESIGN_FILE = "design.toml"
 REPORT_FILE = "report.html"
+DIAGNOSES = "diagnoses"
 LOCK_FILE = ".lock"
 
 Makers = dict[str, list[str]]
@@ -22,7 +23,7 @@ Makers = dict[str, list[str]]
 def result_files(layout: Layout) -> list[str]:
     """The manifest comes last, which is the order in which to copy them."""
     tables = (f"{name}.parquet" for name in layout.tables)
-    return [*tables, "figures", "tables", REPORT_FILE, DESIGN_FILE, MANIFEST]
+    return [*tables, "figures", "tables", DIAGNOSES, REPORT_FILE, DESIGN_FILE, MANIFEST]
 
 
 def check_unclaimed(folder: Path, layout: Layout, *more: str) -> None:

@@ -76,7 +76,7 @@ class SpooledScores(Predictor):
         files = range(first // self._step, (stop - 1) // self._step + 1)
         given = np.concatenate([self._rows(number, first, stop) for number in files])
         query = np.repeat(np.arange(first, stop) + 1, np.diff(queries.offsets))
-        candidate = self._numbers[queries.candidates]
+        candidate = self._numbers[queries.candidates].astype(np.int32)
         asked = replace(queries, candidates=candidate, first=first + 1)
         scores = StoredScores(*(given[name] for name in _ROW.names or ())).replay(events, asked)
         if len(given) != len(scores) or np.isnan(scores).any():

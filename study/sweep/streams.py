@@ -65,7 +65,8 @@ class Streams(Section):
 
 
 def checked_streams(given: Any) -> Streams:
-    streams, sources = checked(Streams, given, "streams"), {}
+    streams = checked(Streams, given, "streams")
+    sources: dict[str, Source] = {}
     for place, entry in enumerate(streams.data, 1):
         source = checked(Source, entry if isinstance(entry, Mapping) else {"path": entry}, "streams.data")
         if isinstance(source.path, int | float | list) or (source.path is None and not source.name):

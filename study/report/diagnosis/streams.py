@@ -5,6 +5,7 @@ import re
 
 import polars as pl
 
+from study.results.contents import DIAGNOSES
 from study.results.folder import read_table
 from study.results.schema import SIGNALS
 from study.results.tables import Results, measured_once
@@ -12,13 +13,12 @@ from study.results.tables import Results, measured_once
 CONDITIONS = ["data", "schedule", "negatives", "pool"]
 """What the models on one page share."""
 OVER_RUNS = "Means over runs, which share their test events. A gain is found only if every run finds it."
-PAGES = "diagnoses"
 
 
 def page_folder(*conditions: str) -> str:
     """In a study's folder. A name may hold any character, so it is cut down and a digest tells them apart."""
     words = re.sub(r"[^a-z0-9]+", "-", " ".join(conditions[:2]).lower()).strip("-")[:40]
-    return f"{PAGES}/{words}-{hashlib.blake2b(repr(conditions).encode(), digest_size=3).hexdigest()}"
+    return f"{DIAGNOSES}/{words}-{hashlib.blake2b(repr(conditions).encode(), digest_size=3).hexdigest()}"
 
 
 @measured_once
@@ -46,4 +46,4 @@ def signals(results: Results) -> pl.DataFrame:
 
 
 def by_page(rows: pl.DataFrame) -> dict[tuple[str, ...], pl.DataFrame]:
-    return rows.partition_by(CONDITIONS, as_dict=True)  # type: ignore[return-value]
+    return rows.partition_by(CONDITIONS, as_dict=True)

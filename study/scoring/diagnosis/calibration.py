@@ -135,8 +135,8 @@ def choose_calibration(rows: ScoredRows, offsets: Ints, stands_for: Singles) -> 
             return float(np.mean(np.log(totals) - logits[offsets[:-1]], dtype=np.float64))
 
         # Masks put gaps many decades apart, and the loss has a valley for each, so a grid comes first.
-        scales = gaps[(gaps > 0) & (gaps < np.inf)]
-        scales = np.quantile(scales, [0.002, 0.02, 0.2, 0.5, 0.9], method="lower") if len(scales) else [1.0]
+        finite = gaps[(gaps > 0) & (gaps < np.inf)]
+        scales = np.quantile(finite if len(finite) else [1.0], [0.002, 0.02, 0.2, 0.5, 0.9], method="lower")
         floors = (2.0, 7.0) if floored else (DEEPEST_FLOOR,)
         start = min(np.log(list(itertools.product(np.unique(scales), floors))), key=loss)
         simplex = start + np.array([[0, 0], [-1, 0], [0, 0.7]])

@@ -40,7 +40,7 @@ def summarise_queries(queries: pl.DataFrame) -> dict[str, pl.DataFrame]:
 
 def _means(rows: pl.DataFrame, **values: pl.Expr) -> Row:
     """Each mean with its error, which is NaN where the rows lie in one block."""
-    figures = {"queries": len(rows), "blocks": rows["block"].n_unique()}
+    figures: Row = {"queries": len(rows), "blocks": rows["block"].n_unique()}
     for column in rows.select(**values):
         mean, error = mean_and_error(column.to_numpy(), rows["block"].to_numpy())
         figures |= {column.name: mean, f"{column.name}_se": error}
