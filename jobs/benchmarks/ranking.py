@@ -1,8 +1,9 @@
-"""Test passes and negative sampling on the events of tgbl-wiki, each side on one core."""
+"""Test passes and negative sampling on the events of tgbl-wiki and tgbl-uci, each side on one core."""
 
 import os
 import time
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ from tgb.linkproppred.evaluate import Evaluator
 from tgm.nn import EdgeBankPredictor
 
 from jobs.benchmarks.timing import Row, best_seconds, require_agreement
+from jobs.examples.tgm_edgebank import TgmEdgeBank
+from study import evaluate
 from study.prediction.registry import make_predictor
 from study.progress import silent
 from study.scoring.evaluation import training_for
@@ -33,7 +36,22 @@ def rows() -> list[Row]:
         read_events(Path(os.environ["STUDY_DATA"], name), bipartite=True)
         for name in ("wikipedia.csv", "ml_uci.csv")
     )
-    return [*pass_rows(wiki), negatives_row(wiki, "wiki"), negatives_row(uci, "uci")]
+    drawing = [negatives_row(wiki, "wiki"), negatives_row(uci, "uci")]
+    return [*pass_rows(wiki), *plugged_in_rows(uci.head(20_000)), *drawing]
+
+
+def plugged_in_rows(events) -> list[Row]:
+    """TGM's EdgeBank as a user's model, which must get exactly the MRR of the built-in one in both modes."""
+    rows = []
+    for mode, name in (("unlimited", "edgebank"), ("fixed", "edgebank-window")):
+        ours, theirs = partial(evaluate, events, name), partial(evaluate, events, TgmEdgeBank(mode))
+        work = f"Evaluating {name} on the first {len(events):,} events of uci"
+        started = time.perf_counter()
+        peer_mrr, peer_seconds = theirs(threads=1).mrr, time.perf_counter() - started
+        require_agreement(ours(threads=1).mrr == peer_mrr, work)
+        seconds = best_seconds(partial(ours, threads=1))
+        rows.append(Row(work, "TGM's EdgeBank as a plug-in", seconds, peer_seconds, 10))
+    return rows
 
 
 def pass_rows(events) -> list[Row]:
