@@ -139,7 +139,8 @@ class Sampler:
         def lists(positions: Ints) -> tuple[Ints, Codes, Ints]:
             starts, true = negatives.offsets[positions - first], self.events.dst[positions]
             offsets = _offsets(1 + negatives.offsets[positions - first + 1] - starts)
-            return offsets, *hide_among(self._key, positions, true, offsets, negatives.codes, starts)
+            candidates, positive = hide_among(self._key, positions, true, offsets, negatives.codes, starts)
+            return offsets, candidates, positive
 
         return lists
 
@@ -191,7 +192,8 @@ class Sampler:
             request = Request(
                 key, positions, src[own], true[own], group[own], known[own], _offsets(lengths[own])
             )
-            return request.offsets, *draw(request, history, exclusions, pool)
+            candidates, positive = draw(request, history, exclusions, pool)
+            return request.offsets, candidates, positive
 
         return lists
 
