@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -77,9 +77,9 @@ class Train:
 class UserPredictor(Protocol):
     """What a user's class provides. It need not inherit from this.
 
-    It may set `extra_columns` to the names of other columns of the data, or to True for all. They then come
-    in `train.extra`, and as a fourth argument to `update`. It may set `softmax` to True if its scores are
-    log-probabilities up to a constant for each query.
+    The class may set `extra_columns` to the names of other columns of the data, or to True for all. They
+    then come in `train.extra`, and as a fourth argument to `update`. It may set `softmax` to True if its
+    scores are log-probabilities up to a constant for each query.
     """
 
     def fit(self, train: Train) -> None:
@@ -95,21 +95,15 @@ class UserPredictor(Protocol):
 class Adapter(Predictor):
     """A user's model as a `Predictor`. Nodes are renumbered at random; `Driver` says why."""
 
-    def __init__(self, name: str, new_model: Callable[[], UserPredictor], settings: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        name: str,
+        new_model: Callable[[], UserPredictor],
+        settings: dict[str, Any],
+        extra_columns: bool | list[str] = False,
+    ) -> None:
         self._name, self._new_model, self._settings = name, new_model, settings
-        self._unfitted: UserPredictor | None = None
-
-    @cached_property
-    def extra_columns(self) -> bool | list[str]:
-        """The other columns that the model asks for. Its constructor may be what sets them."""
-        self._unfitted = self._new_model()
-        asked = getattr(self._unfitted, "extra_columns", None) or False
-        names = [asked] if isinstance(asked, str) else asked
-        if isinstance(names, list | tuple) and all(isinstance(name, str) for name in names):
-            return list(names)
-        if not isinstance(asked, bool):
-            raise StudyError(f"{self._name}.extra_columns must be a list of column names, or True for all")
-        return asked
+        self.extra_columns = extra_columns
 
     @property
     def softmax(self) -> bool:
@@ -123,12 +117,15 @@ class Adapter(Predictor):
         self._start(training.events)
 
     def _start(self, events: Events) -> None:
-        columns, seed = self._find_columns(events), self._training.seed
-        model = self._new_model() if self._unfitted is None else self._unfitted
-        self._unfitted, self._nodes = None, events.nodes
+        model, seed, self._nodes = self._new_model(), self._training.seed, events.nodes
+        if _asked_columns(model, self._name) != self.extra_columns:
+            raise StudyError(
+                f"{self._name} sets extra_columns in its constructor, after the data is read: "
+                "set it on the class, or pass an instance"
+            )
         # A child stream, so that the model's own use of the seed does not repeat these draws.
         (self._rng,) = np.random.default_rng(seed).spawn(1)
-        view = View(self._renumbered(events), partial(self._times, events), columns)
+        view = View(self._renumbered(events), partial(self._times, events), self._find_columns(events))
         self._driver = Driver(self._name, model, view, self._trained, self._rng)
         known = events.ids.to_numpy()
         pool, ids = np.sort(view.codes[events.pool]), np.arange(view.codes.max() + 1).astype(known.dtype)
@@ -176,17 +173,15 @@ class Adapter(Predictor):
 
     def _find_columns(self, events: Events) -> dict[str, str] | None:
         """Names match as they do for the reader, whatever their case and punctuation."""
-        present = [] if events.extra is None else events.extra.columns
-        if isinstance(self.extra_columns, bool):
-            return {name: name for name in present} if self.extra_columns else None
+        asked, present = self.extra_columns, [] if events.extra is None else events.extra.columns
+        if isinstance(asked, bool):
+            return {name: name for name in present} if asked else None
         loosely = {plain(name): name for name in present}
-        found = {
-            name: name if name in present else loosely.get(plain(name), "") for name in self.extra_columns
-        }
+        found = {name: name if name in present else loosely.get(plain(name), "") for name in asked}
         if missing := [name for name, column in found.items() if not column]:
             raise StudyError(
                 f"{self._name} asks for the column {missing[0]!r}, which these events do not have: "
-                f"if their source has it, read them with extra={self.extra_columns}"
+                f"if their source has it, read them with extra={asked}"
             )
         return found
 
@@ -213,7 +208,7 @@ def adapt(part: Part) -> Predictor:
     if issubclass(kind, Predictor):
         return new_model()
     require_methods(model, part.name)
-    return Adapter(part.name, new_model, part.settings)
+    return Adapter(part.name, new_model, part.settings, _asked_columns(model, part.name))
 
 
 def require_methods(model: object, name: str) -> None:
@@ -223,6 +218,17 @@ def require_methods(model: object, name: str) -> None:
         raise StudyError(
             f"{name} has no method {' or '.join(missing)}: a predictor needs fit, score and update"
         )
+
+
+def _asked_columns(model: object, name: str) -> bool | list[str]:
+    """Of a class too, so that a stream can be read before any model is built, perhaps on another machine."""
+    asked = getattr(model, "extra_columns", None) or False
+    names = [asked] if isinstance(asked, str) else asked
+    if isinstance(names, list | tuple) and all(isinstance(column, str) for column in names):
+        return list(names)
+    if not isinstance(asked, bool):
+        raise StudyError(f"{name}.extra_columns must be a list of column names, or True for all")
+    return asked
 
 
 def _copy(model: Any, way_out: str) -> Any:

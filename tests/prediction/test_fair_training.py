@@ -147,7 +147,9 @@ def test_other_columns_arrive_with_their_events(frame, asked):
             assert extra["Weight"].base is None
             rows.extend(zip(self.ids[src], self.ids[dst], extra["Weight"], extra["kind"], strict=True))
 
-    study.evaluate(frame, Asking, schedule="event")
+    with pytest.raises(study.StudyError, match="set it on the class, or pass an instance"):
+        study.evaluate(frame, Asking)
+    study.evaluate(frame, Asking(), schedule="event")
     assert rows == frame.sort("time", maintain_order=True).drop("time").rows()[:-1]
 
 
@@ -157,6 +159,11 @@ def test_a_column_that_was_not_read_is_named(frame):
     assert study.evaluate(events, Weighted).mrr == study.evaluate(frame, Weighted).mrr
     with pytest.raises(study.StudyError, match=r"column 'weight'.*extra=\['weight'\]"):
         study.evaluate(replace(events, extra=None), Weighted)
+
+
+def test_a_designs_streams_are_read_with_the_columns(frame, harness):
+    design = {"name": "columns", "streams": {"data": [frame], "predictors": [Weighted], "runs": 1}}
+    assert harness.without_ray(design, "evaluation")["mrr"].item() == study.evaluate(frame, Weighted).mrr
 
 
 def test_the_command_reads_the_columns_that_any_model_asks_for(frame, tmp_path, monkeypatch):
