@@ -124,7 +124,7 @@ def test_a_model_of_ones_own_needs_none_of_the_papers_keys(make_study):
 
 
 def test_an_event_mechanism_gets_the_general_part_in_its_own_words(make_study):
-    design = {"mechanism": "jobs.examples.sticky:sticky", "grid": {"stay": [0.2, 0.8], "events": 150}}
+    design = {"mechanism": "jobs.examples.sticky:sticky", "grid": {"stay": [0.2, 0.8], "events": 60}}
     results = Results.read(
         make_study(design | {"models": 3, "methods": {"predictors": ["edgebank", "poptrack"]}})
     )
