@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from study.report.text import listed, with_error
+from study.report.text import listed, plain, with_error
 
 BEST, TIE, BEHIND, UNKNOWN = "best", "tie", "behind", "unknown"
 
@@ -38,6 +38,8 @@ def behind_cell(scale: float = 1.0) -> Callable[[dict[str, Any]], str]:
     def cell(row: dict[str, Any]) -> str:
         if row["verdict"] == BEST:
             return BEST
+        if row["verdict"] is None:
+            return plain(None)
         margin = with_error(row["behind"], row["behind_se"], scale)
         return margin + {TIE: " (tie)", UNKNOWN: " (error unknown)"}.get(row["verdict"], "")
 

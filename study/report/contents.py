@@ -13,7 +13,15 @@ from study.report.finding import Finding
 from study.report.findings.caveats import caveats
 from study.report.plot import Plot
 from study.report.table import ReportTable
+from study.results.schema import typed
 from study.results.tables import Results, measured_once
+
+_WORKING_COLUMNS = typed(
+    "text",
+    "bar behind best_known bin coverage excluded histories log_loss loss method models no_estimate place "
+    "replicates rung squared_bias summed variance verdict",
+)
+"""The report puts these beside the grid's keys, which are a user's to name."""
 
 
 @dataclass(frozen=True)
@@ -42,14 +50,14 @@ def conclusions(results: Results) -> Conclusions:
 @measured_once
 def find(results: Results) -> list[Finding]:
     finders = [finder for module in _modules(results, "findings") for finder in module.FINDERS]
-    return [finding for finder in finders for finding in finder(results)]
+    return [finding for finder in finders for finding in finder(_own_keys(results))]
 
 
 @measured_once
 def make_tables(results: Results) -> list[ReportTable]:
     """Those that have rows."""
     makers = [make for module in _modules(results, "tables") for make in module.TABLES]
-    return [table for make in makers for table in make(results) if len(table.numbers)]
+    return [table for make in makers for table in make(_own_keys(results)) if len(table.numbers)]
 
 
 @measured_once
@@ -58,8 +66,15 @@ def make_plots(results: Results) -> dict[str, list[Plot]]:
     sections: dict[str, list[Plot]] = {}
     for module in _modules(results, "figures"):
         for section, makers in module.FIGURES.items():
-            sections.setdefault(section, []).extend(plot for make in makers for plot in make(results))
+            sections.setdefault(section, []).extend(
+                plot for make in makers for plot in make(_own_keys(results))
+            )
     return {section: plots for section, plots in sections.items() if plots}
+
+
+@measured_once
+def _own_keys(results: Results) -> Results:
+    return results.with_keys_apart_from(_WORKING_COLUMNS)
 
 
 def _modules(results: Results, name: str) -> list[Any]:

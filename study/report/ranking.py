@@ -97,7 +97,7 @@ def overall_ladder(results: Results) -> pl.DataFrame:
 
 def loss_split(results: Results, by: list[str]) -> pl.DataFrame:
     """Each predictor's mean entropy, hidden and avoidable loss, and its KL, which is the last two."""
-    parts = ["entropy", "hidden", "avoidable", "kl"]
+    parts = ["entropy", "hidden", "avoidable", "kl", "chance_avoidable"]
     return across_models(
         results, ranked(results), [*group_keys(results), *by, "predictor"], parts, ["avoidable", "kl"]
     )
@@ -105,31 +105,57 @@ def loss_split(results: Results, by: list[str]) -> pl.DataFrame:
 
 @measured_once
 def overall_split(results: Results) -> pl.DataFrame:
-    return loss_split(results, [])
+    return with_margins(loss_split(results, []), loss_comparison(results), group_keys(results))
+
+
+def paired(results: Results, by: list[str], measure: str = "mrr") -> pl.DataFrame:
+    """Each predictor's mean `measure`, and how far it is `behind` its group's best, with a `verdict`.
+
+    Both are over the histories that every predictor of the group ranked, so the best leads its table.
+    """
+    predictor, score = pl.col("predictor"), pl.col(measure) if measure == "mrr" else -pl.col(measure)
+    rows = ranked(results).drop_nulls(measure)
+    history = distinct(*results.history_keys, *by)
+    count = predictor.n_unique().over(by) if by else predictor.n_unique()
+    rows = rows.filter(count > 1, pl.len().over(history) == count)
+    if rows.is_empty():
+        return pl.DataFrame()
+    means = across_models(results, rows.with_columns(score), [*by, "predictor"], [measure])
+    leads = predictor == predictor.get(pl.col(f"{measure}_mean").arg_max()).over(by or pl.lit(0))
+    leaders = means.select(*by, "predictor", leads.alias("is best"))
+    rows = rows.join(leaders, on=[*by, "predictor"], nulls_equal=True, maintain_order="left")
+    rows = rows.with_columns((score.filter("is best").first().over(history) - score).alias("how far"))
+    summary = across_models(results, rows, [*by, "predictor", "is best"], [measure, "how far"])
+    summary = summary.rename({"how far_mean": "behind", "how far_se": "behind_se"})
+    verdicts = [
+        BEST if is_best else verdict(*figures)
+        for is_best, *figures in summary.select("is best", "behind", "behind_se", "models").rows()
+    ]
+    summary = summary.with_columns(verdict=pl.Series(verdicts)).sort(
+        *by, ~pl.col("is best"), "behind", "predictor"
+    )
+    return summary.drop("is best", "how far_count")
 
 
 @measured_once
 def comparison(results: Results) -> pl.DataFrame:
-    """Each predictor's MRR, and how far it is `behind` the best, with a `verdict`.
+    return paired(results, group_keys(results))
 
-    Both are over the histories that every predictor of the group ranked, so the best leads its table.
-    """
-    keys, parts = group_keys(results), []
-    for rows in ranked(results).partition_by(keys):
-        count = rows["predictor"].n_unique()
-        shared = rows.filter(pl.len().over(results.history_keys) == count)
-        if count < 2 or shared.is_empty():
-            continue
-        means = across_models(results, shared, ["predictor"], ["mrr"])
-        best = means["predictor"][means["mrr_mean"].arg_max() or 0]
-        lead = pl.col("mrr").filter(pl.col("predictor") == best).first().over(results.history_keys)
-        summary = across_models(
-            results, shared.with_columns(behind=lead - pl.col("mrr")), [*keys, "predictor"], ["mrr", "behind"]
-        )
-        verdicts = [
-            BEST if name == best else verdict(*figures)
-            for name, *figures in summary.select("predictor", "behind_mean", "behind_se", "models").rows()
-        ]
-        summary = summary.rename({"behind_mean": "behind"}).drop("behind_count")
-        parts.append(summary.with_columns(verdict=pl.Series(verdicts)))
-    return pl.concat(parts).sort(*keys, "behind", "predictor") if parts else pl.DataFrame()
+
+@measured_once
+def comparison_by_point(results: Results) -> pl.DataFrame:
+    return paired(results, results.grid)
+
+
+@measured_once
+def loss_comparison(results: Results) -> pl.DataFrame:
+    """On the avoidable loss, where that is known."""
+    return paired(results, group_keys(results), "avoidable")
+
+
+def with_margins(summary: pl.DataFrame, compared: pl.DataFrame, by: list[str]) -> pl.DataFrame:
+    """A summary by predictor, with the columns of a comparison if there is one."""
+    if compared.is_empty():
+        return summary
+    margins = compared.select(*by, "predictor", "behind", "behind_se", "verdict")
+    return summary.join(margins, on=[*by, "predictor"], how="left", nulls_equal=True, maintain_order="left")

@@ -4,7 +4,6 @@ import numpy as np
 import polars as pl
 
 from study.report.attainment import RATIO, USED, ratio_error
-from study.results.folder import read_table
 from study.results.tables import Results, measured_once
 
 FEWEST_REPLICATES = 5
@@ -49,7 +48,7 @@ def _bias_and_variance(results: Results, used: pl.DataFrame, fit: list[str]) -> 
     What is left is unbiased, and so can be negative. Its standard error is the jackknife's, which errs on
     the large side where the bias is near zero.
     """
-    stored = read_table(results.folder, "coefficients", results.layout)
+    stored = results.scan("coefficients", {})
     keys = (
         stored.with_columns(pl.col("error").list.len().alias("_length")).drop("error").with_row_index("_row")
     )

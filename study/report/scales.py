@@ -73,7 +73,11 @@ class Scale:
         beyond = "∞" if math.isinf(self.ceiling) else f">{_compact(self.ceiling)}"
         for end, present, value, name in ((0, self.below, 0, "0"), (1, self.above, math.inf, beyond)):
             if present:
-                ticks = {at: text for at, text in ticks.items() if abs(at - self.place(value)) > 0.1 * span}
+                ticks = {
+                    at: text
+                    for at, text in ticks.items()
+                    if abs(at - self.place(value)) > (0.14 if side == "x" else 0.1) * span
+                }
                 ticks[float(self.place(value))] = name
                 fence = limits[end] + (2 * end - 1) * 0.02 * span
                 (axes.axvline if side == "x" else axes.axhline)(

@@ -48,6 +48,7 @@ _RC: Any = {
     "legend.columnspacing": 1.1,
     # A name with dollar signs stays text.
     "text.parse_math": False,
+    "text.hinting": "no_hinting",
     "pdf.fonttype": 42,
     "pdf.compression": 1,
 }

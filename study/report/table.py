@@ -51,7 +51,7 @@ class ReportTable:
 
 
 def _heading(key: str) -> str:
-    return symbol(key) if len(symbol(key)) == 1 else key.replace("_", " ").capitalize()
+    return symbol(key) if len(symbol(key)) == 1 else key.replace("_", " ").strip().capitalize()
 
 
 def plain_cell(column: str) -> Cell:

@@ -23,7 +23,7 @@ from study.report.text import pooled
 from study.results.summaries import estimation_summary, prediction_summary
 from study.results.tables import Results
 
-_TIES = "A tie is a difference whose 95% interval holds zero."
+_TIES = "A tie is a paired difference whose 95% interval holds zero."
 STREAM_SCORES = {
     "Runs": plain_cell("runs"),
     "Validation MRR": percent_cell("validation_mrr_mean"),
@@ -43,17 +43,18 @@ def prediction(results: Results) -> Iterator[ReportTable]:
     def either(best: dict[str, Cell], oracle: dict[str, Cell]) -> dict[str, Cell]:
         return (best if known else {}) | (oracle if unknown or not known else {})
 
-    split = ranking.overall_split(results)
+    split, ties = ranking.overall_split(results), f" {_TIES}" if len(results.predictors) > 1 else ""
     parts = {"Hidden": mean_cell("hidden"), "Avoidable": mean_cell("avoidable")}
     yield ReportTable(
         "loss-split",
         "Where the log loss comes from",
-        f"Nats per query. {MEANS}{pooling}",
+        f"Nats per query. {MEANS}{ties}{pooling}",
         split,
         [*groups, "predictor"],
         count_cells(split)
         | {"Entropy": mean_cell("entropy")}
-        | either(parts | {"Median avoidable": number_cell("avoidable_median")}, {"KL": mean_cell("kl")}),
+        | either(parts | {"Median avoidable": number_cell("avoidable_median")}, {"KL": mean_cell("kl")})
+        | ({"Avoidable, above the least": behind_cell()} if "verdict" in split.columns else {}),
     )
     ladder = ranking.overall_ladder(results)
     yield ReportTable(
@@ -75,21 +76,25 @@ def prediction(results: Results) -> Iterator[ReportTable]:
         yield ReportTable(
             "comparison",
             "Predictors against each other",
-            f"On the histories that all of them ranked, with paired differences. {MEANS} {_TIES}{pooling}",
+            f"On the histories that all of them ranked. {MEANS} {_TIES}{pooling}",
             compared,
             [*groups, "predictor"],
             count_cells(compared) | {"MRR": mean_cell("mrr"), "Behind the best": behind_cell()},
         )
-    summary = prediction_summary(results)
+    summary = ranking.with_margins(
+        prediction_summary(results), ranking.comparison_by_point(results), results.grid
+    )
     yield ReportTable(
         "prediction",
         "Prediction at each grid point",
-        f"{MEANS} Losses are nats per query. Histories with too few events to split are counted, not scored.",
+        f"{MEANS} Losses are nats per query. Histories with too few events to split are counted, not scored."
+        f"{ties}",
         summary,
         [*results.varied, "predictor"],
         count_cells(summary)
         | ({"Too few events": plain_cell("too_few_events")} if summary["too_few_events"].sum() else {})
         | {"MRR": mean_cell("mrr")}
+        | ({"Behind the best": behind_cell()} if "verdict" in summary.columns else {})
         | either({"Best forecast's MRR": mean_cell("best_mrr")}, {"Oracle's MRR": mean_cell("oracle_mrr")})
         | {"Entropy": mean_cell("entropy")}
         | either(parts, {"KL": mean_cell("kl")}),
@@ -166,7 +171,7 @@ def real_streams(results: Results) -> Iterator[ReportTable]:
     yield ReportTable(
         "scores",
         "Scores on real streams",
-        f"{note} Differences are paired. {_TIES}" if behind else note,
+        f"{note} {_TIES}" if behind else note,
         scores,
         [*streams.condition_labels(scores), "predictor"],
         STREAM_SCORES | behind | {"Hits@10": percent_cell("hits10_mean"), "Queries": plain_cell("queries")},

@@ -1,14 +1,14 @@
 """A study's stored rows, as the summaries and figures read them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, wraps
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import polars as pl
 
-from study.results.folder import read_manifest, read_table
+from study.results.folder import read_manifest, read_table, reading
 from study.results.schema import Layout
 
 Measured = TypeVar("Measured")
@@ -27,6 +27,7 @@ class Results:
     prediction: pl.DataFrame
     evaluation: pl.DataFrame
     failures: pl.DataFrame
+    aliases: dict[str, str] = field(default_factory=dict, repr=False)
     measured: dict[Callable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -47,12 +48,37 @@ class Results:
         )
         return replace(self, estimation=estimation, prediction=prediction, evaluation=evaluation)
 
+    def with_keys_apart_from(self, taken: Collection[str]) -> Self:
+        """The same rows, with an underscore after each grid key that has one of these names."""
+        if not (aliases := {key: f"{key}_" for key in self.grid if key in taken}):
+            return self
+        layout = replace(
+            self.layout,
+            grid={aliases.get(key, key): kind for key, kind in self.layout.grid.items()},
+            model_keys=[aliases.get(key, key) for key in self.layout.model_keys],
+        )
+        return replace(
+            self,
+            manifest=self.manifest | {"layout": asdict(layout)},
+            estimation=self.estimation.rename(aliases),
+            prediction=self.prediction.rename(aliases),
+            aliases=aliases,
+        )
+
     def scan(self, table: str, keys: dict[str, Any]) -> pl.DataFrame:
         """The rows of a large table that have the given keys."""
         path, schema = self.folder / f"{table}.parquet", self.layout.schema(table)
-        rows = pl.scan_parquet(path, glob=False) if path.exists() else pl.LazyFrame(schema=schema)
-        found = rows.filter(*(pl.col(key).eq_missing(value) for key, value in keys.items())).collect()
-        return found.cast({key: schema[key] for key in self.grid})
+        if not path.exists():
+            return pl.DataFrame(schema=schema)
+        with reading(path):
+            rows = (
+                pl.scan_parquet(path, glob=False)
+                .rename(self.aliases)
+                .cast({key: schema[key] for key in self.grid})
+            )
+            return rows.filter(
+                True, *(pl.col(key).eq_missing(value) for key, value in keys.items())
+            ).collect()
 
     @cached_property
     def layout(self) -> Layout:

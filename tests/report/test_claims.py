@@ -95,6 +95,19 @@ def test_generated_comparisons_agree_with_a_paired_t_test(results, lead):
     assert claim in [finding.claim for finding in find(both)]
 
 
+def test_a_lead_over_the_grid_does_not_hide_points_where_it_is_reversed(results):
+    rows = results.ranked.filter(predictor="edgebank")
+    lead = pl.when(sigma=1.0).then(0.3).otherwise(-0.1) + 0.001 * pl.col("model")
+    other = rows.with_columns(
+        predictor=pl.lit("other"), mrr=pl.col("mrr") + lead, avoidable=pl.col("avoidable") + 1
+    )
+    both = replace(results, prediction=pl.concat([rows, other]))
+    leaders = ranking.comparison_by_point(both).filter(verdict="best").select("sigma", "predictor").unique()
+    assert dict(leaders.rows()) == {1.0: "other", 5.0: "edgebank"}
+    assert "At 8 of 16 grid points, other is clearly behind another." in find(both)[2].evidence
+    assert "the loss is higher by 1.00 for other" in find(both)[0].evidence
+
+
 def test_a_lead_needs_students_quantile_and_an_error():
     assert [verdict(3, 1, units) for units in (3, 20)] == ["tie", "behind"]
     assert [verdict(3, None, 1), verdict(1e-17, 0, 20)] == ["unknown", "tie"]

@@ -105,30 +105,32 @@ def drawn_and_worded(results):
     return set(made)
 
 
-def worded_model(rng, kind="weak", flipped=False):
-    weight = {"weak": 0.5, "strong": 2.0}[kind] * (-1 if flipped else 1)
+def worded_model(rng, method="weak", flipped=False):
+    weight = {"weak": 0.5, "strong": 2.0}[method] * (-1 if flipped else 1)
     return study.Model(3, np.diag(weight * rng.uniform(0.5, 1, 2), k=1), rate=0.5)
 
 
 def test_a_model_of_ones_own_needs_none_of_the_papers_keys(make_study):
-    grid = {"kind": ["weak", "strong"], "flipped": [False, True], "horizon": 200.0}
+    """Its keys are a text and a boolean, and one is named like a column of the report."""
+    grid = {"method": ["weak", "strong"], "flipped": [False, True], "horizon": 200.0}
     design = {"mechanism": worded_model, "models": 2, "grid": grid, "methods": {"predictors": ["edgebank"]}}
     results = Results.read(make_study(design))
-    assert {"along-kind", "along-flipped", "timeline", "error-against-bound"} <= drawn_and_worded(results)
+    assert {"along-method_", "along-flipped", "timeline", "error-against-bound"} <= drawn_and_worded(results)
     table = next(table for table in make_tables(results) if table.name == "estimation")
     assert [row[:2] for row in table.cells()[:3]] == [
-        ["Kind", "Flipped"],
+        ["Method", "Flipped"],
         ["strong", "false"],
         ["strong", "true"],
     ]
 
 
 def test_an_event_mechanism_gets_the_general_part_in_its_own_words(make_study):
-    design = {"mechanism": "jobs.examples.sticky:sticky", "grid": {"stay": [0.2, 0.8], "events": 60}}
+    design = {"mechanism": "jobs.examples.sticky:sticky", "grid": {"stay": [0.2, 0.8], "events": 150}}
     results = Results.read(
         make_study(design | {"models": 3, "methods": {"predictors": ["edgebank", "poptrack"]}})
     )
-    assert results.ranked["nodes"].n_unique() > 1
+    # A stream need not show every node, so their number can differ within a grid point.
+    results = replace(results, prediction=results.prediction.with_columns(pl.col("nodes") - pl.col("model")))
     assert drawn_and_worded(results) == GENERAL | {"along-stay"}
     words = " ".join(map(str, find(results)))
     assert "none is hidden" in words and "over 6 histories" in words

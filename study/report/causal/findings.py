@@ -13,7 +13,13 @@ from study.report.causal.losses import (
     explained_by_entropies,
     loss_correlations,
 )
-from study.report.causal.tradeoff import correlations, discoveries, held_out_kl, recall_by_sigma
+from study.report.causal.tradeoff import (
+    at_regular_size,
+    correlations,
+    discoveries,
+    held_out_kl,
+    recall_by_sigma,
+)
 from study.report.finding import Finding, largest_sample, mean_in, median, sample_in
 from study.report.findings.estimation import most_regular
 from study.report.findings.prediction import percent
@@ -58,10 +64,10 @@ def tradeoff(results: Results) -> Iterator[Finding]:
 
 
 def reversal(results: Results) -> Iterator[Finding]:
-    """Between the lowest and the highest sigma, at the smallest size. Both are chosen before looking."""
+    """From the lowest sigma to the highest, with the fewest nodes and most data: all fixed beforehand."""
     if (rows := recall_by_sigma(results)).is_empty():
         return
-    rows = rows.partition_by(results.size_keys)[0].drop_nulls(["recall_se", "entropy_se"])
+    rows = at_regular_size(results, rows).drop_nulls(["recall_se", "entropy_se"])
     if len(rows := rows.filter(pl.col("models") >= FEWEST_MODELS)) < 2:
         return
     low, high = rows.row(0, named=True), rows.row(-1, named=True)

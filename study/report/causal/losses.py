@@ -59,15 +59,25 @@ def loss_correlations(results: Results) -> pl.DataFrame:
     """
     rows = ranking.ranked(results)
     fitted = rows.unique(results.history_keys, keep="first", maintain_order=True).with_columns(
-        predictor=pl.lit(FITTED), avoidable="fitted_kl", kl="fitted_kl"
+        predictor=pl.lit(FITTED), avoidable="fitted_kl", kl="fitted_kl", chance_avoidable="chance_kl"
     )
     both = pl.concat([fitted, rows.drop_nulls("avoidable")]).with_columns(
         method="predictor",
         log_loss=pl.col("entropy") + pl.col("kl"),
+        share_left=pl.col("avoidable") / pl.col("chance_avoidable"),
         summed=pl.col("avoidable") * pl.col("queries"),
     )
     by = [*results.size_keys, "method"]
-    measures = ["fitted_squared_error", "log_loss", "avoidable", "kl", "summed", "entropy", "queries"]
+    measures = [
+        "fitted_squared_error",
+        "log_loss",
+        "avoidable",
+        "kl",
+        "summed",
+        "share_left",
+        "entropy",
+        "queries",
+    ]
     return (
         per_model(results, both, by, measures)
         .group_by(by)
@@ -78,6 +88,7 @@ def loss_correlations(results: Results) -> pl.DataFrame:
             avoidable_with_error=rank_correlation("avoidable", "fitted_squared_error"),
             summed_with_error=rank_correlation("summed", "fitted_squared_error"),
             avoidable_with_entropy=rank_correlation("avoidable", "entropy"),
+            share_left_with_entropy=rank_correlation("share_left", "entropy"),
             kl_with_entropy=rank_correlation("kl", "entropy"),
             avoidable_with_queries=rank_correlation("avoidable", "queries"),
         )

@@ -79,7 +79,8 @@ def prediction(results: Results) -> Iterator[ReportTable]:
         "loss-correlations",
         "What goes with a method's loss",
         "Spearman's rank correlations across models of one size. Error is always the fitted causal model's "
-        "squared error. The avoidable loss is per query, unless summed over them.",
+        "squared error. The avoidable loss is per query, unless summed over them. The share left is that "
+        "loss over a uniform guess's.",
         numbers,
         [*results.among_varied(*results.size_keys), "method"],
         count_cells(numbers)
@@ -88,6 +89,7 @@ def prediction(results: Results) -> Iterator[ReportTable]:
             "Avoidable with error": number_cell("avoidable_with_error", 2),
             "Summed avoidable with error": number_cell("summed_with_error", 2),
             "Avoidable with entropy": number_cell("avoidable_with_entropy", 2),
+            "Share left with entropy": number_cell("share_left_with_entropy", 2),
             "KL with entropy": number_cell("kl_with_entropy", 2),
             "Avoidable with events": number_cell("avoidable_with_queries", 2),
         },

@@ -66,6 +66,13 @@ def held_out_kl(results: Results) -> pl.DataFrame:
     return counts.join(pooled_ratios(results, rows, by, summed_kl=(summed, one)), on=by).sort(by)
 
 
+def at_regular_size(results: Results, rows: pl.DataFrame) -> pl.DataFrame:
+    """Those with the fewest nodes and the most data."""
+    keys = results.size_keys
+    regular = rows.select(keys).sort(keys, descending=[key != "nodes" for key in keys]).head(1)
+    return rows.join(regular, on=keys, maintain_order="left")
+
+
 def discoveries(results: Results) -> pl.DataFrame:
     """The rows of estimators that had links to find."""
     return results.estimation.drop_nulls("hamming_distance")

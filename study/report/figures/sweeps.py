@@ -26,7 +26,7 @@ def along_each_key(results: Results) -> Iterator[Plot]:
 def _along(results: Results, key: str, words: Curves) -> Iterator[Plot]:
     split = results.among_varied(shade_key(results)) if key in results.size_keys else []
     split = [name for name in split if name != key and results.points[name].n_unique() <= 3]
-    numbers, measures = _summaries(results, [*split, key])
+    numbers, measures = _summaries(results, [*split, key], learning=key in results.size_keys)
     if numbers.is_empty():
         return
     bound = f"bound for {leading_estimator(results)}"
@@ -38,7 +38,12 @@ def _along(results: Results, key: str, words: Curves) -> Iterator[Plot]:
         looks = {name: look for name, look in looks.items() if name in numbers["method"]}
         rows, x = key_scale(numbers, key, words.label, log=key in results.size_keys)
         groups = rows.sort(split).partition_by(split) if split else [rows]
-        figure, panels = canvas(len(groups) * len(measures), columns=len(measures), legend=looks, height=1.5)
+        figure, panels = canvas(
+            len(groups) * len(measures),
+            columns=2 if len(measures) == 4 else len(measures),
+            legend=looks,
+            height=1.5,
+        )
         for index, (label, (estimate, log)) in enumerate(measures.items()):
             y = Scale.of(label, estimate.of(numbers), log=log)
             for axes, group in zip(panels[index :: len(measures)], groups, strict=True):
@@ -55,8 +60,13 @@ def _along(results: Results, key: str, words: Curves) -> Iterator[Plot]:
     yield Plot(words.name, words.title, caption + pooled(results.varied, key, *split), numbers, draw)
 
 
-def _summaries(results: Results, by: list[str]) -> tuple[pl.DataFrame, dict[str, tuple[Estimate, bool]]]:
-    """A row for each `method` and value; and by label, each measure and whether its axis is logarithmic."""
+def _summaries(
+    results: Results, by: list[str], learning: bool
+) -> tuple[pl.DataFrame, dict[str, tuple[Estimate, bool]]]:
+    """A row for each `method` and value; and by label, each measure and whether its axis is logarithmic.
+
+    Along a key that sets the amount of data, these are `learning` curves.
+    """
     parts, measures, by = [], {}, [*by, "method"]
     if len(results.estimation):
         fits, leading = results.estimation.with_columns(method="estimator"), leading_estimator(results)
@@ -67,6 +77,8 @@ def _summaries(results: Results, by: list[str]) -> tuple[pl.DataFrame, dict[str,
         )
         parts += [fitted, bound.with_columns(method=pl.lit(f"bound for {leading}"))]
         measures[f"Squared error of {family_of(results).parameters}"] = quartiles("squared_error"), True
+        if learning:
+            measures[f"KL (nats per {family_of(results).observation})"] = quartiles("kl"), True
     if len(results.ranked):
         known = not results.ranked["best_mrr"].null_count()
         rows = results.ranked.with_columns(method="predictor", ranking_kl="kl")
@@ -78,5 +90,5 @@ def _summaries(results: Results, by: list[str]) -> tuple[pl.DataFrame, dict[str,
         ]
         measures["MRR"] = mean("mrr"), False
         loss = {"Avoidable loss": "avoidable"} if known else {"KL from the oracle": "ranking_kl"}
-        measures |= {label: (quartiles(column), False) for label, column in loss.items()}
+        measures |= {label: (quartiles(column), learning) for label, column in loss.items()}
     return pl.concat(parts, how="diagonal") if parts else pl.DataFrame(), measures

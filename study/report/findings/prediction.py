@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from study.report import ranking, variation
-from study.report.comparison import standing
+from study.report.comparison import BEHIND, BEST, behind_cell, standing
 from study.report.finding import Finding, mean_in, sample_in
 from study.report.text import counted, listed, number, pooled
 from study.results.tables import Results
@@ -24,7 +24,8 @@ def loss_split(results: Results) -> Iterator[Finding]:
                 main=not index,
             )
             continue
-        row, *others = rows.sort("avoidable_mean", "predictor").rows(named=True)
+        order = ["behind"] if "behind" in rows.columns else []
+        row, *others = rows.sort(*order, "avoidable_mean", "predictor", nulls_last=True).rows(named=True)
         total = row["entropy_mean"] + row["hidden_mean"] + row["avoidable_mean"]
         share = row["avoidable_mean"] / total if total else 0.0
         claim = (
@@ -36,8 +37,11 @@ def loss_split(results: Results) -> Iterator[Finding]:
             f"{hidden if row['hidden_mean'] else 'none is hidden'}, and {mean_in(row, 'avoidable')} is what "
             f"it failed to learn (median {number(row['avoidable_median'])}), over {sample_in(row)}."
         )
-        if losses := [f"{mean_in(other, 'avoidable')} for {other['predictor']}" for other in others]:
-            evidence += f" The avoidable part is {listed(losses)}."
+        evidence += f" A uniform guess leaves {number(row['chance_avoidable_mean'])} avoidable."
+        if margins := [
+            f"{behind_cell()(other)} for {other['predictor']}" for other in others if other.get("verdict")
+        ]:
+            evidence += f" In paired differences, the loss is higher by {listed(margins)}."
         metrics = {part: row[f"{part}_mean"] for part in ("entropy", "hidden", "avoidable")}
         yield Finding(claim, evidence, {} if index else metrics, main=not index)
 
@@ -77,7 +81,23 @@ def best_predictor(results: Results) -> Iterator[Finding]:
     for index, (rows, name) in enumerate(ranking.groups(results, compared)):
         claim, evidence = standing(rows, _within(name))
         evidence += f" All ranked the same {sample_in(rows.row(0, named=True))}."
-        yield Finding(claim, evidence + pooled(results.varied, "nodes"), main=not index)
+        evidence += pooled(results.varied, "nodes")
+        yield Finding(claim, evidence + _exceptions(results, rows), main=not index)
+
+
+def _exceptions(results: Results, group: pl.DataFrame) -> str:
+    """A lead over the whole grid can hide points at which another predictor is clearly better."""
+    best, keys = group.filter(verdict=BEST).row(0, named=True), ranking.group_keys(results)
+    if not results.varied or (by_point := ranking.comparison_by_point(results)).is_empty():
+        return ""
+    inside = ranking.ranked(results).filter(**{key: best[key] for key in keys})
+    own = by_point.filter(predictor=best["predictor"]).join(
+        inside, on=results.grid, how="semi", nulls_equal=True
+    )
+    if beaten := len(own.filter(verdict=BEHIND)):
+        points = counted(len(own), "grid point")
+        return f" At {beaten} of {points}, {best['predictor']} is clearly behind another."
+    return ""
 
 
 def entropy_or_model(results: Results) -> Iterator[Finding]:

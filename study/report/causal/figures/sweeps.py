@@ -7,7 +7,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from study.report.causal.tradeoff import DISCOVERY, discoveries, leading
+from study.report.causal.tradeoff import DISCOVERY, at_regular_size, discoveries, leading
 from study.report.families import leading_estimator
 from study.report.figures.estimation import BOUND
 from study.report.finding import largest_sample
@@ -26,10 +26,7 @@ _MOST_CELLS = 8
 def heat_maps(results: Results) -> Iterator[Plot]:
     if not {"objects", "p", "sigma", "noise"} <= set(results.grid) or results.estimation.is_empty():
         return
-    rows, keys = leading(results), results.size_keys
-    size = results.among_varied(*keys)
-    regular = rows.select(keys).sort(keys, descending=[key != "nodes" for key in keys]).head(1)
-    rows = rows.join(regular, on=keys, maintain_order="left")
+    rows, size = at_regular_size(results, leading(results)), results.among_varied(*results.size_keys)
     # Values of p that give the same graphs share a column.
     realised = pl.col("density").mean().over("objects", "p", "noise").round_sig_figs(2)
     rows, by = rows.with_columns(density=realised), ["sigma", "density"]
