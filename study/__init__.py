@@ -18,6 +18,7 @@ _HOMES = {
     "estimate": "mechanisms.causal.estimators",
     "cramer_rao": "mechanisms.causal.bounds",
     "copying_stream": "mechanisms.copying.mechanism",
+    "twin": "twinning",
     "fit_influence": "influence.fitting",
     "Events": "streams.events",
     "read_events": "streams.reading.events",

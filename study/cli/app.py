@@ -6,7 +6,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from study.cli import check, diagnose, download, evaluate, exchange, fit, serve, servers, studies
+from study.cli import check, diagnose, download, evaluate, exchange, fit, serve, servers, studies, twin
 from study.errors import StudyError
 from study.terminal import printable
 
@@ -37,7 +37,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (studies, servers, evaluate, check, diagnose, download, serve, exchange, fit):
+for group in (studies, servers, evaluate, check, diagnose, download, serve, exchange, fit, twin):
     app.add_typer(group.commands)
 
 

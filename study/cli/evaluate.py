@@ -87,21 +87,20 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Fit link predictors on a stream and rank its last 15% of events."""
+    from study.mechanisms.copying.evaluation import evaluate_with_oracle, load_with_oracle
     from study.prediction.plugins import columns_for
     from study.prediction.registry import PREDICTOR, make_predictor
-    from study.scoring import evaluation
     from study.scoring.comparison import compare
     from study.scoring.protocols import choose_protocol
-    from study.streams.reading.benchmarks import load_stream
 
-    results = []
+    results, optima = [], []
     # What a user's model prints must not end up in the JSON.
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
         # A mistake in the last option should not cost the reading and the fits before it.
         choose_protocol(protocol, schedule, negatives)
         parts = [PREDICTOR.resolve(name) for name in predictors or ["counts"]]
         extra = columns_for([make_predictor(part) for part in parts])
-        events = load_stream(
+        events, oracle = load_with_oracle(
             data,
             columns=columns,
             bipartite=bipartite,
@@ -114,8 +113,9 @@ def evaluate(
         width = max(map(len, ["predictor", *labels]))
         for part, label in zip(parts, labels, strict=True):
             with progress_bar() as report:
-                result = evaluation.evaluate(
+                result, optimum = evaluate_with_oracle(
                     events,
+                    oracle,
                     part,
                     protocol=protocol,
                     schedule=schedule,
@@ -125,9 +125,12 @@ def evaluate(
                     progress=lambda stage, done, total, label=label: report(f"{label}: {stage}", done, total),  # type: ignore[misc]
                 )
             results.append(result)
+            optima.append(optimum)
             if not as_json:
                 _print_row(result, width, first=len(results) == 1)
-    rows = [result.to_dict() for result in results]
+    rows = [result.to_dict() | optimum for result, optimum in zip(results, optima, strict=True)]
+    if oracle and not as_json:
+        _print_optima(rows, width)
     if len(results) > 1:
         comparisons = compare(results)
         rows = [row | comparison.to_dict() for row, comparison in zip(rows, comparisons, strict=True)]
@@ -171,6 +174,19 @@ def _print_conditions(result: "Evaluation") -> None:
     errors = f" ± standard error over {blocks} blocks of time" if blocks > 1 else ""
     runs = f", mean of {len(result.runs)} runs" if len(result.runs) > 1 else ""
     print(f"Percent{errors}{runs}" + ("\n" if errors else "; one block of time gives no standard error\n"))
+
+
+def _print_optima(rows: list[dict], width: int) -> None:
+    if (best := rows[0]["best_mrr"]) is None:
+        print("\nThe optimum is known only for the strict or event schedule, with all or uniform:N negatives")
+        return
+    print(
+        f"\nThe best possible MRR is {_percent(best, rows[0]['best_mrr_se'])}. Avoidable loss, nats per query"
+    )
+    for row in rows:
+        loss = "infinite" if row["avoidable"] is None else f"{row['avoidable']:.4f}"
+        error = "" if row["avoidable_se"] is None else f" ± {row['avoidable_se']:.4f}"
+        print(printable(row["predictor"]).ljust(width), (loss + error).rjust(15))
 
 
 def _print_comparisons(comparisons: list["Comparison"], width: int) -> None:

@@ -68,6 +68,20 @@ FAMILIES = {
             "nodes": Curves("size-curves", "As the graph grows", "Nodes"),
         },
     ),
+    "copying": Family(
+        "study.report.copying",
+        parameters="the weights",
+        terms=(
+            "Each event copies its destination from the past by one rule, chosen by the weights. Nothing is "
+            "hidden, so the oracle is the best forecast, and the models of one grid point differ only in "
+            "their seeds. The learnable part is what guessing loses against the oracle."
+        ),
+        estimator="mle",
+        curves={
+            "events": Curves("learning-curves", "Learning curves", "Events"),
+            "nodes": Curves("size-curves", "As the graph grows", "Nodes"),
+        },
+    ),
 }
 
 

@@ -2,26 +2,36 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from study.arrays import Floats
 from study.mechanisms.copying.lists import (
+    RECEIVED,
     RECEIVED_AT,
     REPEATED,
     SENT,
     SENT_AT,
     Past,
+    entry,
     field,
     inlined,
+    knows,
     length,
     list_of,
 )
 from study.mechanisms.copying.rules import NO_SOURCE
 
-PERIODS, GAPS, IDLES = 4, 8, 6
-SOURCE_CONTEXTS = (GAPS, PERIODS)
-"""The gap since the last event, and the quarter of the stream."""
-DESTINATION_CONTEXTS = (IDLES + 1, 3, 2, 3, PERIODS)
-"""The source's idle time, whether it owes a reply, whether it just repeated, its activity, the quarter."""
+PERIODS, GAPS, IDLES = 20, 8, 6
+_DEBTS, _SENDERS, _ACTIVITIES = 4, 3, 3
 _FEW_EVENTS, _MANY_EVENTS = 4, 32
+_SHORT_WAIT, _LONG_WAIT = 1, 3
+"""Among the edges between the classes of idle time."""
+
+SOURCE_CONTEXTS = (GAPS, PERIODS)
+"""The gap since the last event, and the twentieth of the stream."""
+DESTINATION_CONTEXTS = (2 * (IDLES + 1), _DEBTS * _SENDERS, _ACTIVITIES, PERIODS)
+"""The source's idle time with whether it just repeated a pair; how long it has owed a reply with whether it
+has ever sent to its latest sender; how many events it has sent; and the twentieth of the stream."""
 
 
 class Clock(NamedTuple):
@@ -45,12 +55,18 @@ def context(past: Past, clock: Clock, event: int, source: int) -> int:
         return _class(clock.gaps, now - clock.times[max(event - 1, 0)]) * PERIODS + period
     sent, received = field(past, source, SENT_AT), field(past, source, RECEIVED_AT)
     idle = _class(clock.idles, now - clock.times[sent - 1]) if sent else IDLES
-    owing = 0
+    debt = sender = 0
+    if received:
+        sender = 1 + knows(past, source, entry(past, list_of(past, RECEIVED, source), np.int64(0)))
     if received > sent:
-        owing = 1 if now - clock.times[received - 1] < clock.idles[len(clock.idles) // 2] else 2
+        waited = now - clock.times[received - 1]
+        debt = 1 + (waited > clock.idles[_SHORT_WAIT]) + (waited > clock.idles[_LONG_WAIT])
     events = length(past, list_of(past, SENT, source))
-    activity = (events >= _FEW_EVENTS) + (events >= _MANY_EVENTS)
-    return (((idle * 3 + owing) * 2 + field(past, source, REPEATED)) * 3 + activity) * PERIODS + period
+    habit, activity = (
+        2 * idle + field(past, source, REPEATED),
+        (events >= _FEW_EVENTS) + (events >= _MANY_EVENTS),
+    )
+    return (((habit * _DEBTS + debt) * _SENDERS + sender) * _ACTIVITIES + activity) * PERIODS + period
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""The three passes over a stream: drawing it, forecasting it, and giving each rule's chance of it."""
+"""The passes over a given stream: forecasting it, and giving each rule's chance of what happened."""
 
 import math
 
@@ -7,45 +7,8 @@ import numpy as np
 from study.arrays import Codes, Floats, Ints
 from study.compiled import lean
 from study.mechanisms.copying.contexts import Clock, context
-from study.mechanisms.copying.lists import KNOWN, Past, inlined, length, list_of, record, side
-from study.mechanisms.copying.rules import NO_SOURCE, chance, outlook, pick, random_share, rule_at
-from study.streams.draws import _substream
-
-
-@inlined
-def _choose(
-    past: Past, clock: Clock, table: Floats, cumulative: Floats, event: int, source: int, key: np.uint64
-) -> int:
-    row, share, index = context(past, clock, event, source), random_share(key, 0), 0
-    for rule in range(len(table) - 1):
-        index += cumulative[row, rule] <= share
-    return pick(past, rule_at(table, index), source, _substream(key, 1))
-
-
-@lean
-def draw_events(
-    past: Past,
-    clock: Clock,
-    source_table: Floats,
-    source_cumulative: Floats,
-    table: Floats,
-    cumulative: Floats,
-    never_repeats: bool,
-    key: np.uint64,
-    src: Codes,
-    dst: Codes,
-) -> None:
-    """Fill `src` and `dst`. Where pairs never repeat, a source that has sent to everyone gives way."""
-    _, sources, _ = side(past, False)
-    others = past.nodes - (past.sources if past.sources else 1)
-    for event in range(len(src)):
-        source_key, own_key = _substream(key, 2 * event), _substream(key, 2 * event + 1)
-        source = _choose(past, clock, source_table, source_cumulative, event, NO_SOURCE, source_key)
-        attempt = 2
-        while never_repeats and length(past, list_of(past, KNOWN, source)) == others:
-            source, attempt = int(random_share(source_key, attempt) * sources), attempt + 1
-        src[event], dst[event] = source, _choose(past, clock, table, cumulative, event, source, own_key)
-        record(past, event, source, np.int64(dst[event]))
+from study.mechanisms.copying.lists import Past, record
+from study.mechanisms.copying.rules import NO_SOURCE, chance, outlook, rule_at
 
 
 @lean

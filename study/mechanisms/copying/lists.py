@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from study.arrays import Codes, Floats, Ints
-from study.compiled import subroutine
+from study.compiled import lean_subroutine, subroutine
+from study.prefetch import prefetch
 
 inlined = subroutine(_nrt=False, forceinline=True)
 """A call would copy every array's header in a `Past`, which takes longer than most of these functions."""
@@ -29,7 +30,6 @@ LATEST, SENT_AT, RECEIVED_AT, PLACE, REPEATED = numbered(10, 15)
 
 The first three count from 1, so that 0 is none.
 """
-_TURNED_ROUND = (int(RECEIVED), int(SOURCES), KINDS)
 _FIELDS = 16
 """One cache line a node: where each list starts, its length, and the fields above."""
 _CACHE_LINE = 64
@@ -153,24 +153,48 @@ def knows(past: Past, source: int, node: int) -> bool:
 @inlined
 def record(past: Past, event: int, src: int, dst: int) -> None:
     repeated = src == dst or (past.listed >> KNOWN & 1 != 0 and knows(past, src, dst))
-    # The last turn is the destination's list of partners.
-    for turn in range(KINDS + 1):
-        kind = PARTNERS if turn == KINDS else turn
-        if past.listed >> kind & 1 == 0 or (kind == KNOWN and repeated):
-            continue
-        if (kind == FOLLOWERS and field(past, src, LATEST) == 0) or (kind == PARTNERS and src == dst):
-            continue
-        owner, node = (dst, src) if turn in _TURNED_ROUND else (src, dst)
-        row = list_of(past, kind, owner)
-        _append(past, row, node)
-        if past.counted >> kind & 1:
-            _count(past, kind, row, node)
+    _join(past, SENT, src, dst)
+    _join(past, RECEIVED, dst, src)
+    _join(past, DESTINATIONS, src, dst)
+    _join(past, SOURCES, dst, src)
+    if field(past, src, LATEST):
+        _join(past, FOLLOWERS, src, dst)
+    if src != dst:
+        _join(past, PARTNERS, src, dst)
+        _join(past, PARTNERS, dst, src)
+    if not repeated:
+        _join(past, KNOWN, src, dst)
     for node in (src, dst):
         if field(past, node, SENT_AT) == 0 and field(past, node, RECEIVED_AT) == 0:
             _arrive(past, node)
         past.fields[node * _FIELDS + (SENT_AT if node == src else RECEIVED_AT)] = event + 1
     past.fields[src * _FIELDS + LATEST] = dst + 1
     past.fields[src * _FIELDS + REPEATED] = repeated
+
+
+@inlined
+def expect_node(past: Past, node: int) -> None:
+    prefetch(past.fields, node * _FIELDS)
+
+
+@inlined
+def expect_list(past: Past, row: int) -> None:
+    prefetch(past.fields, row)
+
+
+@inlined
+def expect_entry(past: Past, row: int, place: int) -> None:
+    """Start fetching the entry that is so many places after the list's oldest."""
+    prefetch(past.arena, past.fields[row] + place)
+
+
+@inlined
+def _join(past: Past, kind: int, owner: int, node: int) -> None:
+    if past.listed >> kind & 1:
+        row = list_of(past, kind, owner)
+        _append(past, row, node)
+        if past.counted >> kind & 1:
+            _count(past, kind, row, node)
 
 
 @inlined
@@ -199,7 +223,7 @@ def _slot(past: Past, row: int, node: int) -> int:
     return slot  # type: ignore[return-value]
 
 
-@inlined
+@lean_subroutine
 def _count(past: Past, kind: int, row: int, node: int) -> None:
     slot, size = _slot(past, row, node), past.fields[row + 1]
     pair = past.slots[slot] - 1

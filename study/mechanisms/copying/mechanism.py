@@ -117,7 +117,7 @@ class Copying(Mechanism):
         return _PlainRealisation(cell)
 
     def stream_size(self, point: Point) -> StreamSize:
-        return stream_size(point["nodes"], point["events"])
+        return stream_size(point["nodes"], point["events"], 1 + sum(point[name] > 0 for name in RULES))
 
     def estimation_cost(self, estimator: Part, point: Point) -> Cost:
         check_estimator(estimator)

@@ -9,6 +9,7 @@ import numpy as np
 from study.arrays import Floats, Ints
 from study.mechanisms.copying import kernels, lists, rules
 from study.mechanisms.copying.contexts import Clock
+from study.mechanisms.copying.drawing import Choice, draw_events
 from study.prediction.protocol import Reference
 from study.streams.events import Events
 from study.streams.queries import Queries
@@ -29,17 +30,19 @@ KIND_OF = {
     "uniform": rules.UNIFORM,
     "self": rules.SELF,
 }
-SCOPES = {"any": rules.ANY, "fresh": rules.FRESH, "familiar": rules.FAMILIAR}
 ONE_SIDED = ("reply", "active", "closure", "self")
 """These would make a destination of a node that only sends."""
 
 
 class CopyRule(NamedTuple):
-    """Takes the j-th newest entry of its list with probability proportional to `memory ** j`."""
+    """Takes the j-th newest entry of its list with probability proportional to `memory ** j`.
+
+    A `fresh` rule leaves out the source's earlier destinations.
+    """
 
     name: str
     memory: float = 1.0
-    scope: str = "any"
+    fresh: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,10 +58,10 @@ class Mixture:
         return cls(tuple(used), np.array([list(used.values())]) / sum(used.values()))
 
     @property
-    def cumulative(self) -> Floats:
-        """Ends at exactly 1, so that a last rule of no weight is never drawn."""
+    def choice(self) -> Choice:
+        # Ending at exactly 1 keeps a last rule of no weight from ever being drawn.
         sums = self.weights.cumsum(axis=1)
-        return sums / sums[:, -1:]
+        return Choice(rule_table(self.rules), np.ascontiguousarray(sums / sums[:, -1:]))
 
 
 @dataclass(frozen=True)
@@ -91,8 +94,8 @@ class Setting:
         """With the lists that the rules read. Only their chances need the counts, and drawing does not."""
         listed = {KIND_OF[rule.name] for rule in used} & set(range(lists.KINDS))
         counted = set(listed) if counting else set()
-        if len(self.gaps) or any(rule.scope != "any" for rule in used):
-            listed |= {lists.SENT, lists.KNOWN}
+        if len(self.gaps) or any(rule.fresh for rule in used):
+            listed |= {lists.SENT, lists.RECEIVED, lists.KNOWN}
             counted |= {lists.KNOWN}
         memories = np.ones((lists.KINDS, len(used)))
         table = rule_table(used)
@@ -129,14 +132,12 @@ class CopyingModel:
     def simulate(self, seed: int) -> Events:
         count, used = len(self.setting.times), self.destination.rules
         src, dst = np.empty(count, np.int32), np.empty(count, np.int32)
-        kernels.draw_events(
+        draw_events(
             self.setting.empty_past([*self.source.rules, *used], count, counting=False),
             self.setting.clock,
-            rule_table(self.source.rules),
-            self.source.cumulative,
-            rule_table(used),
-            self.destination.cumulative,
-            all(rule.scope == "fresh" for rule in used),
+            self.source.choice,
+            self.destination.choice,
+            all(rule.fresh for rule in used),
             np.random.SeedSequence(seed).generate_state(1, np.uint64)[0],
             src,
             dst,
@@ -189,9 +190,9 @@ def rule_table(used: Sequence[CopyRule]) -> Floats:
     """A row for each rule, with the fields of `rules.Rule`."""
     memories: dict[str, dict[float, int]] = {}
     rows = []
-    for name, memory, scope in used:
+    for name, memory, fresh in used:
         columns = memories.setdefault(name, {})
-        rows.append((KIND_OF[name], SCOPES[scope], columns.setdefault(memory, len(columns)), _log(memory)))
+        rows.append((KIND_OF[name], fresh, columns.setdefault(memory, len(columns)), _log(memory)))
     return np.array(rows, np.float64)
 
 

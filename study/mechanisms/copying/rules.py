@@ -34,8 +34,6 @@ from study.streams.draws import _substream
 
 ARRIVED, NEW, UNIFORM, SELF = range(KINDS, KINDS + 4)
 """Rules of a kind below `KINDS` read that list. These read the nodes seen, the others, all, or the source."""
-ANY, FRESH, FAMILIAR = numbered(0, 3)
-"""A rule's scope: any node, only those that the source has never sent to, or only those that it has."""
 (NO_SOURCE,) = numbered(-1, 0)
 """In place of the source, while that is what is being chosen."""
 CLOSURE_PARTNERS = 8
@@ -43,17 +41,20 @@ _TRIES = 32
 
 
 class Rule(NamedTuple):
-    """`column` is the place of the rule's memory among those of its kind of list."""
+    """A `fresh` rule leaves out the source's earlier destinations.
+
+    `column` is the place of the rule's memory among those of its kind of list.
+    """
 
     kind: int
-    scope: int
+    fresh: bool
     column: int
     log_memory: float
 
 
 @inlined
 def rule_at(table: Floats, index: int) -> Rule:
-    return Rule(int(table[index, 0]), int(table[index, 1]), int(table[index, 2]), table[index, 3])
+    return Rule(int(table[index, 0]), table[index, 1] != 0, int(table[index, 2]), table[index, 3])
 
 
 @compiled(inline="always")
@@ -65,21 +66,18 @@ def random_share(key: np.uint64, index: int) -> float:
 @inlined
 def pick(past: Past, rule: Rule, source: int, key: np.uint64) -> int:
     """The destination of an event from `source`, or with `NO_SOURCE` its source."""
-    scope = _scope(past, rule, source)
+    fresh = _is_fresh(past, rule, source)
     for attempt in range(_TRIES):
-        node = _propose(past, rule, source, _substream(key, attempt))
+        node = propose(past, rule, source, _substream(key, attempt))
         if node < 0:
             break
-        if _allows(past, scope, source, node) or (node == source and _may_loop(rule)):
+        if _allows(past, fresh, source, node) or (node == source and _may_loop(rule)):
             return node
-    if scope == FAMILIAR:
-        row = list_of(past, KNOWN, source)
-        return entry(past, row, int(random_share(key, _TRIES) * length(past, row)))
     first, size, _ = side(past, source != NO_SOURCE)
     attempt = _TRIES
     while True:
         node = first + int(random_share(key, attempt) * size)
-        if _allows(past, scope, source, node):
+        if _allows(past, fresh, source, node):
             return node
         attempt += 1
 
@@ -90,19 +88,18 @@ def outlook(past: Past, rule: Rule, source: int) -> tuple[float, float]:
 
     That is the factor on a proposal's chance, and each allowed node's chance of being the last resort.
     """
-    scope, (_, allowed, _) = _scope(past, rule, source), side(past, source != NO_SOURCE)
+    fresh, (_, allowed, _) = _is_fresh(past, rule, source), side(past, source != NO_SOURCE)
     total = _total(past, rule, source)
     kept = total
     if source != NO_SOURCE and past.sources == 0:
         allowed -= 1
         if total and not _may_loop(rule):
             kept -= _mass(past, rule, source, source)
-    if scope != ANY:
-        row, familiar = list_of(past, KNOWN, source), 0.0
+    if fresh:
+        row = list_of(past, KNOWN, source)
         for age in range(length(past, row) if total else 0):
-            familiar += _mass(past, rule, source, entry(past, row, age))
-        kept = familiar if scope == FAMILIAR else kept - familiar
-        allowed = length(past, row) if scope == FAMILIAR else allowed - length(past, row)
+            kept -= _mass(past, rule, source, entry(past, row, age))
+        allowed -= length(past, row)
     if kept <= 0:
         return 0.0, 1 / allowed
     if kept >= total:
@@ -114,7 +111,7 @@ def outlook(past: Past, rule: Rule, source: int) -> tuple[float, float]:
 @inlined
 def chance(past: Past, rule: Rule, source: int, node: int, factor: float, last_resort: float) -> float:
     """The probability that `pick` gives the node, which is on the right side, from the rule's `outlook`."""
-    if not _allows(past, _scope(past, rule, source), source, node):
+    if not _allows(past, _is_fresh(past, rule, source), source, node):
         if node != source or not _may_loop(rule):
             return 0.0
         last_resort = 0.0
@@ -124,22 +121,22 @@ def chance(past: Past, rule: Rule, source: int, node: int, factor: float, last_r
 @inlined
 def _may_loop(rule: Rule) -> bool:
     """Only `SELF` starts a self-loop, and only a repeat copies one."""
-    return rule.scope == ANY and (rule.kind == SELF or rule.kind == SENT)
+    return not rule.fresh and (rule.kind == SELF or rule.kind == SENT)
 
 
 @inlined
-def _scope(past: Past, rule: Rule, source: int) -> int:
-    """A scope that holds no node is dropped."""
-    if rule.scope == ANY:
-        return ANY
-    known = length(past, list_of(past, KNOWN, source))
-    others = past.nodes - (past.sources if past.sources else 1)
-    return ANY if known == (0 if rule.scope == FAMILIAR else others) else rule.scope
+def knows_everyone(past: Past, source: int) -> bool:
+    return length(past, list_of(past, KNOWN, source)) == past.nodes - (past.sources if past.sources else 1)
 
 
 @inlined
-def _allows(past: Past, scope: int, source: int, node: int) -> bool:
-    return node != source and (scope == ANY or knows(past, source, node) == (scope == FAMILIAR))
+def _is_fresh(past: Past, rule: Rule, source: int) -> bool:
+    return rule.fresh and not knows_everyone(past, source)
+
+
+@inlined
+def _allows(past: Past, fresh: bool, source: int, node: int) -> bool:
+    return node != source and not (fresh and knows(past, source, node))
 
 
 @inlined
@@ -152,7 +149,7 @@ def _age(log_memory: float, size: int, share: float) -> int:
 
 
 @inlined
-def _propose(past: Past, rule: Rule, source: int, key: np.uint64) -> int:
+def propose(past: Past, rule: Rule, source: int, key: np.uint64) -> int:
     """A node with probability `_mass / _total`, or -1 if the total is 0."""
     share = random_share(key, 0)
     if rule.kind < KINDS:

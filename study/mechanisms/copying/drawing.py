@@ -1,0 +1,120 @@
+"""Drawing a stream. Every random number is a function of the seed and the event's position."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from study.arrays import Codes, Floats
+from study.compiled import lean
+from study.mechanisms.copying.contexts import Clock, context
+from study.mechanisms.copying.lists import (
+    FOLLOWERS,
+    PARTNERS,
+    RECEIVED,
+    SENT,
+    SOURCES,
+    Past,
+    entry,
+    expect_entry,
+    expect_list,
+    expect_node,
+    inlined,
+    length,
+    list_of,
+    record,
+    side,
+)
+from study.mechanisms.copying.rules import (
+    NO_SOURCE,
+    UNIFORM,
+    Rule,
+    knows_everyone,
+    pick,
+    propose,
+    random_share,
+    rule_at,
+)
+from study.streams.draws import _substream
+
+_LEAD = 3
+"""Events between a fetch and the step that needs it."""
+
+
+class Choice(NamedTuple):
+    """A mixture's table of rules, and for each context the running sums of their weights."""
+
+    table: Floats
+    cumulative: Floats
+
+
+@lean
+def draw_events(
+    past: Past,
+    clock: Clock,
+    sources: Choice,
+    destinations: Choice,
+    never_repeats: bool,
+    key: np.uint64,
+    src: Codes,
+    dst: Codes,
+) -> None:
+    """Fill `src` and `dst`. Where pairs never repeat, a source that has sent to everyone gives way."""
+    senders = side(past, False)[1]
+    src[:] = dst[:] = -1
+    for event in range(len(src)):
+        if len(clock.gaps) == 0 and event + 4 * _LEAD < len(src):
+            _look_ahead(past, sources, destinations, key, event, src, dst)
+        source_key, own_key = _substream(key, 2 * event), _substream(key, 2 * event + 1)
+        rule = _rule(sources, context(past, clock, event, NO_SOURCE), source_key)
+        source, attempt = pick(past, rule, NO_SOURCE, _substream(source_key, 1)), 2
+        while never_repeats and knows_everyone(past, source):
+            source, attempt = int(random_share(source_key, attempt) * senders), attempt + 1
+        rule = _rule(destinations, context(past, clock, event, source), own_key)
+        destination = pick(past, rule, source, _substream(own_key, 1))
+        src[event], dst[event] = source, destination
+        record(past, event, source, destination)
+
+
+@inlined
+def _rule(choice: Choice, row: int, key: np.uint64) -> Rule:
+    share, index = random_share(key, 0), np.int64(0)
+    for rule in range(len(choice.table) - 1):
+        index += choice.cumulative[row, rule] <= share
+    return rule_at(choice.table, index)  # type: ignore[arg-type]
+
+
+@inlined
+def _look_ahead(
+    past: Past, sources: Choice, destinations: Choice, key: np.uint64, event: int, src: Codes, dst: Codes
+) -> None:
+    """Guess the nodes of coming events and start fetching them, which changes nothing that is drawn.
+
+    Among a million nodes, an event whose source is not a recent one would otherwise wait on a chain of cache
+    misses. Each step follows one link of that chain. Guesses wait in the unfilled part of `src` and `dst`.
+    """
+    everyone, ahead = list_of(past, SOURCES, NO_SOURCE), event + 4 * _LEAD
+    source_key = _substream(key, 2 * ahead)
+    rule = _rule(sources, np.int64(0), source_key)  # type: ignore[arg-type]
+    share = random_share(_substream(_substream(source_key, 1), 0), 0)
+    if rule.kind == SOURCES and rule.log_memory == 0:
+        dst[ahead] = place = ahead - 1 - int(share * ahead)
+        expect_entry(past, everyone, place)
+    elif rule.kind == UNIFORM:
+        src[ahead] = int(share * side(past, False)[1])
+
+    ahead -= _LEAD
+    if 0 <= dst[ahead] < event:
+        src[ahead] = entry(past, everyone, event - 1 - dst[ahead])
+    expect_node(past, max(src[ahead], 0))
+
+    source = np.int64(max(src[ahead - _LEAD], 0))
+    for kind in (SENT, RECEIVED, PARTNERS):
+        row = list_of(past, kind, source)
+        expect_entry(past, row, length(past, row) - 1)
+    expect_list(past, list_of(past, FOLLOWERS, source))
+
+    ahead -= 2 * _LEAD
+    if src[ahead] >= 0:
+        source, own_key = np.int64(src[ahead]), _substream(key, 2 * ahead + 1)
+        rule = _rule(destinations, np.int64(0), own_key)  # type: ignore[arg-type]
+        expect_node(past, propose(past, rule, source, _substream(_substream(own_key, 1), 0)))

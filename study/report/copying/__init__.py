@@ -1,0 +1,1 @@
+"""Findings, figures and tables for the copying mechanism, and the page of a twin."""
