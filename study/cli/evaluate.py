@@ -122,7 +122,7 @@ def evaluate(
                     negatives=negatives,
                     runs=runs,
                     seed=seed,
-                    progress=lambda stage, done, total, label=label: report(f"{label}: {stage}", done, total),  # type: ignore[misc]
+                    progress=lambda stage, done, total, label=label: report(f"{label}: {stage}", done, total),
                 )
             results.append(result)
             optima.append(optimum)

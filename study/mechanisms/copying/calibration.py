@@ -61,7 +61,7 @@ def calibrated(model: CopyingModel, real: tuple[Ints, Ints], credits: tuple[Floa
 
 
 def _tally(kinds: Ints) -> Floats:
-    return np.bincount(kinds, minlength=PERIODS * EVENT_KINDS) + _PRIOR_EVENTS
+    return np.bincount(kinds, minlength=PERIODS * EVENT_KINDS).astype(np.float64) + _PRIOR_EVENTS
 
 
 def _tilted(mixture: Mixture, credit: Floats, log_shortfall: Floats) -> Mixture:

@@ -80,7 +80,7 @@ def _rule(choice: Choice, row: int, key: np.uint64) -> Rule:
     share, index = random_share(key, 0), np.int64(0)
     for rule in range(len(choice.table) - 1):
         index += choice.cumulative[row, rule] <= share
-    return rule_at(choice.table, index)  # type: ignore[arg-type]
+    return rule_at(choice.table, index)
 
 
 @inlined
@@ -94,7 +94,7 @@ def _look_ahead(
     """
     everyone, ahead = list_of(past, SOURCES, NO_SOURCE), event + 4 * _LEAD
     source_key = _substream(key, 2 * ahead)
-    rule = _rule(sources, np.int64(0), source_key)  # type: ignore[arg-type]
+    rule = _rule(sources, np.int64(0), source_key)
     share = random_share(_substream(_substream(source_key, 1), 0), 0)
     if rule.kind == SOURCES and rule.log_memory == 0:
         dst[ahead] = place = ahead - 1 - int(share * ahead)
@@ -116,5 +116,5 @@ def _look_ahead(
     ahead -= 2 * _LEAD
     if src[ahead] >= 0:
         source, own_key = np.int64(src[ahead]), _substream(key, 2 * ahead + 1)
-        rule = _rule(destinations, np.int64(0), own_key)  # type: ignore[arg-type]
+        rule = _rule(destinations, np.int64(0), own_key)
         expect_node(past, propose(past, rule, source, _substream(_substream(own_key, 1), 0)))

@@ -81,7 +81,8 @@ def evaluate_with_oracle(
     optimal = negatives.partition(":")[0] in ("all", "uniform", "official")
     optimal &= rules.schedule in ("strict", "event", "batch:1")
     options |= {"negatives": negatives, "threads": thread_count(None)}
-    best, records, rows = Untied(oracle, events.nodes), [], []
+    best, records = Untied(oracle, events.nodes), []
+    rows: list[dict[str, Any]] = []
     for own in range(seed, seed + runs):
         predictor = make_predictor(part)
         records.append(evaluate_once(events, predictor, **options, seed=own))

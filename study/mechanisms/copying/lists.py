@@ -214,13 +214,13 @@ def _append(past: Past, row: int, node: int) -> None:
 def _slot(past: Past, row: int, node: int) -> int:
     """The slot that holds the pair or would take it, by Fibonacci hashing and linear probing."""
     scattered = (np.uint64(row) * _SCATTER + np.uint64(node)) * _SCATTER >> np.uint64(32)
-    slot = np.int64(scattered) * len(past.slots) >> 32
+    slot: Any = np.int64(scattered) * len(past.slots) >> 32
     while past.slots[slot]:
         pair = past.slots[slot] - 1
         if past.pairs[pair, 0] == row and past.pairs[pair, 1] == node:
             break
         slot = slot + 1 if slot + 1 < len(past.slots) else 0
-    return slot  # type: ignore[return-value]
+    return slot
 
 
 @lean_subroutine

@@ -82,7 +82,9 @@ class Setting:
 
     @property
     def clock(self) -> Clock:
-        return Clock(*(np.require(own, np.float64, "CW") for own in (self.times, self.gaps, self.idles)))
+        return Clock(
+            *(np.require(own, np.float64, ["C", "W"]) for own in (self.times, self.gaps, self.idles))
+        )
 
     def events(self, src: np.ndarray, dst: np.ndarray) -> Events:
         events = Events.from_codes(src, dst, self.times, self.nodes)
@@ -172,7 +174,7 @@ class CopyingOracle(Reference):
             self._past,
             self._clock,
             self._table,
-            np.require(self._mixture.weights, np.float64, "CW"),
+            np.require(self._mixture.weights, np.float64, ["C", "W"]),
             _codes(events.src),
             _codes(events.dst),
             self._recorded,
@@ -203,4 +205,4 @@ def _log(memory: Floats | float) -> Floats:
 
 def _codes(values: np.ndarray) -> np.ndarray:
     """Numba would compile a kernel again for a read-only array, which is what Ray hands over."""
-    return np.require(values, np.int32, "CW")
+    return np.require(values, np.int32, ["C", "W"])

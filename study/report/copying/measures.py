@@ -28,7 +28,7 @@ def profile(results: Results) -> pl.DataFrame:
     shown = pl.when(pl.col("learnable") >= LEAST_LEARNABLE).then(pl.col("share", "share_se"))
     order = (
         pl.col("rule").replace_strict({key: index for index, key in enumerate(results.grid)}),
-        *others,
+        *map(pl.col, others),
         pl.col("predictor").replace_strict({name: index for index, name in enumerate(results.predictors)}),
     )
     numbers = counts.join(shares, on=by).with_columns(shown).sort(order)

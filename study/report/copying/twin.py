@@ -139,7 +139,7 @@ def _shape_plot(curves: pl.DataFrame) -> Plot:
             for side, look in looks.items():
                 own = points.filter(stream=side)
                 style = {"color": look.colour, "linestyle": look.line, "marker": "." if len(own) == 1 else ""}
-                axes.plot(x.place(own["x"]), y.place(own["y"]), **style)  # type: ignore[arg-type]
+                axes.plot(x.place(own["x"]), y.place(own["y"]), **style)
         return figure
 
     caption = (
