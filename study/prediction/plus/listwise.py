@@ -29,8 +29,9 @@ class Sample(NamedTuple):
     log_chances: Floats
     weights: Floats
 
-    def latest(self, lists: int) -> "Sample":
-        """The last lists, without a copy of their features."""
+    def latest(self, distinct: int) -> "Sample":
+        """The last lists, without a copy of their features. The squared weights count distinct queries."""
+        lists = 1 + int(np.searchsorted(np.cumsum(self.weights[::-1] ** 2), distinct))
         offsets = self.offsets[-lists - 1 :]
         rows = slice(offsets[0], offsets[-1])
         return Sample(

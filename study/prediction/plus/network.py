@@ -14,7 +14,7 @@ from study.progress import Progress
 _HIDDEN = (64, 32)
 _EPOCHS, _MIN_STEPS, _MAX_STEPS, _BATCH = 3, 200, 2400, 64
 # Streams drift, so the last training list is drawn exp(_RECENCY) times as often as the first.
-_RECENCY = 2.0
+_RECENCY = 1.0
 _RATE, _WARM_UP, _WEIGHT_DECAY = 0.005, 0.05, 0.1
 # A feature that hardly varies in training must not be blown up, or it would dominate once it does vary.
 _MIN_DEVIATION = 0.25

@@ -16,7 +16,7 @@ from study.streams.schedules import visible_history
 from study.threads import read_ahead
 
 MAX_QUERIES = 64_000
-_SCREENING_LISTS = 8000
+_SCREENING_QUERIES = 8000
 
 
 def sample_and_screen(memory: PlusMemory, training: Training, columns: Ints) -> tuple[Sample, Floats]:
@@ -57,7 +57,7 @@ def sample_and_screen(memory: PlusMemory, training: Training, columns: Ints) -> 
             training.progress("describing training events", done, count)
         offsets = np.concatenate(([0], np.cumsum(lengths[lengths > 0])))
         sample = Sample(offsets, features[:held], log_chances[:held], importance[lengths > 0])
-        weights[columns] = fit_linear(sample.latest(_SCREENING_LISTS), columns, weights[columns])
+        weights[columns] = fit_linear(sample.latest(_SCREENING_QUERIES), columns, weights[columns])
     return sample, weights
 
 

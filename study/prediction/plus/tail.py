@@ -14,7 +14,7 @@ from study.prediction.plus.features import FEATURES, SCREENED, TAIL
 from study.prediction.plus.listwise import Sample, log_softmax
 
 _COLUMNS = np.array([list(FEATURES).index(name) for name in TAIL])
-_LISTS = 6000
+_QUERIES = 6000
 _UNLIKELY = -5.0
 """The tail is learned from negatives whose log-probability under the screening model is below this."""
 _PULL = 10.0
@@ -23,7 +23,7 @@ _PULL = 10.0
 
 def fit_tail(sample: Sample, screening: Floats, used: Bools, opinion: Callable[[Singles], Floats]) -> Floats:
     """The TAIL weights that come closest to `opinion` in least squares, up to a constant for each list."""
-    offsets, features, log_chances, _ = sample.latest(_LISTS)
+    offsets, features, log_chances, _ = sample.latest(_QUERIES)
     scores = features[:, :SCREENED] @ screening
     unlikely = log_softmax(scores - log_chances, offsets) + log_chances < _UNLIKELY
     unlikely[offsets[:-1]] = False
