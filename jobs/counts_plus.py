@@ -1,11 +1,13 @@
 """Measure `counts-plus` beside `counts`, or what each of its parts earns, and print a Markdown table.
 
 python jobs/counts_plus.py FOLDER              # test MRR and cost in time
+python jobs/counts_plus.py FOLDER --dyglib     # test AP under DyGLib's protocol
 python jobs/counts_plus.py FOLDER --ablation   # validation MRR without each part
 """
 
 import argparse
 import statistics
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,13 +24,21 @@ class Task(NamedTuple):
     negatives: str = "historical:1000"
     columns: str | None = None
 
+    def read(self, folder: Path) -> study.Events:
+        return study.read_events(folder / self.file, columns=self.columns, bipartite=self.bipartite)
+
     def evaluate(self, folder: Path, predictor: str, runs: int, **settings: object) -> Evaluation:
-        events = study.read_events(folder / self.file, columns=self.columns, bipartite=self.bipartite)
         return study.evaluate(
-            events, predictor, schedule=self.schedule, negatives=self.negatives, runs=runs, **settings
+            self.read(folder),
+            predictor,
+            schedule=self.schedule,
+            negatives=self.negatives,
+            runs=runs,
+            **settings,
         )
 
 
+PREDICTORS = ("counts", "counts-plus")
 TASKS = [
     Task("uci", "ml_uci.csv", "event"),
     Task("wiki", "wikipedia.csv", "event", bipartite=True),
@@ -52,18 +62,32 @@ def print_header(*cells: str) -> None:
     print_row(*["---"] * len(cells))
 
 
-def seconds(result: Evaluation) -> float:
-    """The fastest run, which leaves compilation out."""
-    return min(run.fit_seconds + run.test_seconds for run in result.runs)
+def timed(task: Task, folder: Path, predictor: str, runs: int) -> tuple[Evaluation, float]:
+    """The evaluation, and the CPU seconds that it took."""
+    started = time.process_time()
+    return task.evaluate(folder, predictor, runs), time.process_time() - started
 
 
 def print_scores(folder: Path, runs: int) -> None:
-    print_header("Stream", "Schedule", "Queries", "`counts`", "`counts-plus`", "Standard error", "Time ratio")
+    print_header(
+        "Stream", "Schedule", "Queries", "`counts`", "`counts-plus`", "Standard error", "CPU time ratio"
+    )
+    for predictor in PREDICTORS:
+        # Leaves compiling out of the times.
+        study.evaluate(TASKS[0].read(folder).head(2000), predictor)
     for task in TASKS + HIDDEN_REPLIES:
-        counts, plus = (task.evaluate(folder, predictor, runs) for predictor in ("counts", "counts-plus"))
+        (counts, seconds), (plus, plus_seconds) = (timed(task, folder, name, runs) for name in PREDICTORS)
         scores = (f"{100 * r.mrr:.2f} ± {100 * (r.mrr_deviation or 0):.2f}" for r in (counts, plus))
-        error, ratio = f"{100 * plus.mrr_se:.2f}", f"{seconds(plus) / seconds(counts):.1f}"
+        error, ratio = f"{100 * plus.mrr_se:.2f}", f"{plus_seconds / seconds:.1f}"
         print_row(task.name, task.schedule, f"{plus.queries:,}", *scores, error, ratio)
+
+
+def print_precision(folder: Path, runs: int) -> None:
+    print_header("Stream", "Queries", "`counts-plus`", "Standard error")
+    for task in TASKS[:3]:
+        result = study.evaluate(task.read(folder), "counts-plus", protocol="dyglib", runs=runs)
+        score = f"{100 * result.ap:.2f} ± {100 * (result.ap_deviation or 0):.2f}"
+        print_row(task.name, f"{result.queries:,}", score, f"{100 * result.ap_se:.2f}")
 
 
 def print_ablation(folder: Path, runs: int) -> None:
@@ -93,11 +117,13 @@ def print_ablation(folder: Path, runs: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path, help=f"holds {', '.join(sorted({task.file for task in TASKS}))}")
-    parser.add_argument("--ablation", action="store_true")
+    tables = parser.add_mutually_exclusive_group()
+    tables.add_argument("--ablation", dest="table", action="store_const", const=print_ablation)
+    tables.add_argument("--dyglib", dest="table", action="store_const", const=print_precision)
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
     try:
-        (print_ablation if options.ablation else print_scores)(options.folder, options.runs)
+        (options.table or print_scores)(options.folder, options.runs)
     except study.StudyError as error:
         raise SystemExit(str(error)) from None
 

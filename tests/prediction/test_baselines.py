@@ -113,12 +113,9 @@ def test_scores_match_the_definition(name, settings, literal, seed, schedule, ne
 )
 def test_the_choice_is_the_best_on_validation(name, setting, choices):
     events = skewed_events(3)
-    # Fitting under an equivalent schedule makes the evaluator measure each choice itself.
     options = {"schedule": "event", "negatives": "uniform:10"}
     each = {
-        choice: study.evaluate(
-            events, name, fit_schedule="batch:1", **options, **{setting: choice}
-        ).validation_mrr
+        choice: study.evaluate(events, name, **options, **{setting: choice}).validation_mrr
         for choice in choices
     }
     chosen = study.evaluate(events, name, **options)

@@ -9,10 +9,11 @@ import polars as pl
 import pytest
 
 import study
+from study.prediction.choosing import validation_sample
 from study.prediction.counts import fitting, following, memory
 from study.prediction.counts import predictor as counts
-from study.prediction.counts.choosing import reciprocal_ranks, validation_sample
 from study.prediction.counts.coverage import coverage
+from study.prediction.counts.epochs import reciprocal_ranks
 from study.prediction.counts.features import feature_rows
 from study.prediction.counts.predictor import Counts
 from study.prediction.protocol import Training
@@ -199,9 +200,9 @@ def test_ranks_under_every_epoch_match_a_literal_count():
 def test_a_sample_of_validation_is_spread_evenly_and_keeps_its_answers():
     events = replace(random_stream(0, count=2000), time=np.arange(2000))
     sample = list(validation_sample(training_on(events), 30, "choosing"))
-    positions = np.concatenate([queries.visible for queries, _ in sample])
+    positions = np.concatenate([chunk.queries.visible for chunk in sample])
     assert len(positions) == 30 and set(np.diff(positions)) == {10}
-    answers = np.concatenate([queries.candidates[positive] for queries, positive in sample])
+    answers = np.concatenate([chunk.queries.candidates[chunk.positive] for chunk in sample])
     assert np.array_equal(answers, events.dst[positions])
 
 

@@ -98,4 +98,5 @@ def test_a_walk_that_fails_midway_leaves_no_half_filled_memory(name, monkeypatch
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(following, "take_contexts", interrupted)
         scores(predictor, EVENTS)
+    assert predictor.memory() == {}
     assert np.array_equal(scores(predictor, EVENTS), scores(restored(name), EVENTS))

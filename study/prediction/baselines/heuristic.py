@@ -15,6 +15,7 @@ from study.arrays import Codes, Floats, Ints
 from study.compiled import compiled, lean
 from study.errors import StudyError
 from study.prediction.baselines.memory import Baseline, Step, look_up, release
+from study.prediction.choosing import MAX_VALIDATION_QUERIES, validation_sample
 from study.prediction.protocol import Training
 from study.prediction.sparse import EMPTY, PairTable, insert, new_table, reserve
 from study.streams.events import Events
@@ -38,26 +39,21 @@ class Heuristic(Baseline):
             )
         self._choices = RULES if rule is None else (rule,)
         self.rule = self._choices[0]
-        self.validation_mrr: float | None = None
 
     def fit(self, training: Training) -> None:
         self._nodes = 0
-        first, end = training.validation_start, len(training.events)
-        totals, queries = np.zeros(len(self._choices)), 0
-        for chunk in training.validation():
-            training.progress("choosing the rule", chunk.start - first, end - first)
-            statistics = self._answer(training.events, chunk.queries)
-            _add_reciprocal_ranks(
-                statistics, chunk.queries.offsets, chunk.positive, _costs(self._choices), totals
-            )
-            queries += len(chunk.queries)
-        self.rule, self.validation_mrr = self._choices[totals.argmax()], float(totals.max() / queries)
+        if len(self._choices) > 1:
+            costs, totals = _costs(self._choices), np.zeros(len(self._choices))
+            for chunk in validation_sample(training, MAX_VALIDATION_QUERIES, "choosing the rule"):
+                statistics = self._answer(training.events, chunk.queries)
+                _add_reciprocal_ranks(statistics, chunk.queries.offsets, chunk.positive, costs, totals)
+            self.rule = self._choices[totals.argmax()]
 
     def replay(self, events: Events, queries: Queries) -> Floats:
         return _rank(self._answer(events, queries), queries.offsets, np.array(_columns(self.rule)))
 
     def parameters(self) -> dict[str, Any]:
-        return {"rule": self.rule, "validation_mrr": self.validation_mrr}
+        return {"rule": self.rule}
 
     def _forget(self, nodes: int) -> None:
         self._pairs, self._slots = new_table(nodes, blank=(0.0, 0.0)), np.full(nodes, EMPTY)

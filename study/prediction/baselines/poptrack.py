@@ -8,6 +8,7 @@ from study.arrays import Floats, Ints
 from study.compiled import lean
 from study.errors import StudyError
 from study.prediction.baselines.memory import Baseline, Step
+from study.prediction.choosing import MAX_VALIDATION_QUERIES, validation_sample
 from study.prediction.protocol import Training
 from study.prediction.ranking import midranks
 
@@ -29,25 +30,21 @@ class PopTrack(Baseline):
         self._choices = DECAYS if decay is None else (float(decay),)
         self.decay = self._choices[0]
         self.split = [0, 0]
-        self.validation_mrr: float | None = None
 
     def fit(self, training: Training) -> None:
-        split = [int(training.validation_start), len(training.events)]
-        rivals = [PopTrack(decay) for decay in self._choices]
-        for rival in rivals:
-            rival.split = split
-        totals, queries = np.zeros(len(rivals)), 0
-        for chunk in training.validation():
-            training.progress("choosing the decay", chunk.start - split[0], split[1] - split[0])
-            scores = (rival.replay(training.events, chunk.queries) for rival in rivals)
-            totals += [np.sum(1 / midranks(chunk, own)) for own in scores]
-            queries += len(chunk.queries)
-        best = rivals[totals.argmax()]
-        self.decay, self.split, self.validation_mrr = best.decay, split, float(totals.max() / queries)
+        self.split = [int(training.validation_start), len(training.events)]
+        if len(self._choices) > 1:
+            rivals, totals = [PopTrack(decay) for decay in self._choices], np.zeros(len(self._choices))
+            for rival in rivals:
+                rival.split = self.split
+            for chunk in validation_sample(training, MAX_VALIDATION_QUERIES, "choosing the decay"):
+                scores = (rival.replay(training.events, chunk.queries) for rival in rivals)
+                totals += [np.sum(1 / midranks(chunk, own)) for own in scores]
+            self.decay = self._choices[totals.argmax()]
         self._nodes = 0
 
     def parameters(self) -> dict[str, Any]:
-        return {"decay": self.decay, "split": self.split, "validation_mrr": self.validation_mrr}
+        return {"decay": self.decay, "split": self.split}
 
     def _forget(self, nodes: int) -> None:
         # A count is decayed only when read or raised, from the batch in which it was last raised.

@@ -15,8 +15,10 @@ from study.streams.events import Events
 from study.streams.queries import Queries
 
 _BLOCK_EVENTS = 1 << 15
-_BOOKMARK_BYTES = 256_000_000
+_BOOKMARK_BYTES = 64_000_000
 _STATE = "state"
+_UNFINISHED = 1 << 62
+"""As the number of events held, it is more than any query may see."""
 
 
 class Memory(ABC):
@@ -37,7 +39,9 @@ class Memory(ABC):
 
     def arrays(self) -> dict[str, np.ndarray]:
         """A copy, as `Predictor.memory` gives it."""
-        return {"held": np.array([self.held]), **to_arrays(self.state, _STATE)} if self.held else {}
+        if self.held in (0, _UNFINISHED):
+            return {}
+        return {"held": np.array([self.held]), **to_arrays(self.state, _STATE)}
 
     def load(self, arrays: Mapping[str, np.ndarray]) -> None:
         """Take over `arrays()`, as `Predictor.remember` does."""
@@ -52,7 +56,8 @@ class Memory(ABC):
             state = from_arrays(self._blank(nodes), _STATE, arrays, nodes)
         except (TypeError, ValueError) as error:
             raise StudyError(f"the memory is damaged or is another predictor's: {error}") from None
-        self.state, self.nodes, self.held, self._bookmark = state, nodes, int(held[0]), {}
+        Memory.__init__(self)
+        self.state, self.nodes, self.held = state, nodes, int(held[0])
 
     def bookmark(self) -> None:
         """Keep a copy if the state is small, so that the next step back need not start from nothing."""
@@ -64,20 +69,19 @@ class Memory(ABC):
     ) -> Iterator[Iterator[tuple[int, Block]]]:
         """Gives blocks of about this many candidates, each with the position of its first query.
 
-        The caller absorbs every block's events. If it stops short, all is forgotten, since the tables would
-        disagree on what they hold. A long run of events comes as blocks without queries.
+        The caller absorbs every block's events. If it stops short, the next walk starts over, since the
+        tables disagree on what they hold. A long run of events comes as blocks without queries.
         """
-        try:
-            self._prepare(events.nodes, int(queries.visible[0]) if len(queries) else self.held)
-            yield self._blocks(events, queries, candidates, progress)
-        except BaseException:
-            self.load({})
-            raise
+        if len(queries):
+            self._prepare(events.nodes, int(queries.visible[0]))
+        held, self.held = self.held, _UNFINISHED
+        yield self._blocks(events, queries, held, candidates, progress)
+        self.held = int(queries.visible[-1]) if len(queries) else held
 
     def _blocks(
-        self, events: Events, queries: Queries, candidates: int, progress: Progress
+        self, events: Events, queries: Queries, held: int, candidates: int, progress: Progress
     ) -> Iterator[tuple[int, Block]]:
-        history, held = self.state.history, self.held
+        history = self.state.history
         first = 0
         while first < len(queries):
             stop = int(np.searchsorted(queries.visible, held + _BLOCK_EVENTS, side="right"))
@@ -104,7 +108,6 @@ class Memory(ABC):
             )
             yield first, block
             first, held = stop, end
-        self.held = held
 
     def _prepare(self, nodes: int, visible: int) -> None:
         """Have this many nodes, and hold no more than `visible` events."""

@@ -8,7 +8,8 @@ import numpy as np
 
 from study.arrays import Floats, Ints
 from study.errors import StudyError
-from study.prediction.counts.choosing import mean_reciprocal_ranks, validation_sample
+from study.prediction.choosing import MAX_VALIDATION_QUERIES, validation_sample
+from study.prediction.counts.epochs import mean_reciprocal_ranks
 from study.prediction.counts.features import ADDITIONS, BACKOFFS, Smoothing, feature_rows
 from study.prediction.counts.fitting import PATIENCE, Singles, best_epoch, descend, epoch_limit
 from study.prediction.counts.memory import CountsMemory
@@ -21,8 +22,6 @@ from study.threads import one_blas_thread
 MAX_DEPTH = 64
 # A dozen weights gain nothing from more samples, which are spread over the latest training events.
 MAX_SAMPLES, _SAMPLED_EVENTS = 300_000, 4_000_000
-# All epochs are ranked on the same queries, so these tell apart any two that differ enough to matter.
-MAX_VALIDATION_QUERIES = 30_000
 _KEPT_CANDIDATES = 100_000
 _EXTRA_EPOCHS = 8
 _RECENCY_SHARE = 0.01
@@ -178,9 +177,9 @@ def _validation_gaps(
     memory: CountsMemory, smoothing: Smoothing, training: Training
 ) -> Iterator[tuple[Floats, Ints]]:
     """For each block: its candidates' features less those of their query's true one, and its offsets."""
-    for queries, positive in validation_sample(training, MAX_VALIDATION_QUERIES, "choosing the epoch"):
-        for first, offsets, features in memory.features(training.events, queries, smoothing):
-            true = positive[first : first + len(offsets) - 1] - queries.offsets[first]
+    for chunk in validation_sample(training, MAX_VALIDATION_QUERIES, "choosing the epoch"):
+        for first, offsets, features in memory.features(training.events, chunk.queries, smoothing):
+            true = chunk.positive[first : first + len(offsets) - 1] - chunk.queries.offsets[first]
             features -= np.repeat(features[:, true], np.diff(offsets), axis=1)
             yield features, offsets
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from study.arrays import Bools, Floats
 from study.errors import StudyError
-from study.prediction.counts.choosing import validation_sample
+from study.prediction.choosing import validation_sample
 from study.prediction.counts.predictor import time_scales
 from study.prediction.plus.features import FEATURES, SCREENED, SCREENING, TAIL
 from study.prediction.plus.listwise import Sample, log_softmax
@@ -22,7 +22,7 @@ from study.prediction.protocol import Predictor, Training
 from study.prediction.ranking import midranks
 from study.progress import silent
 from study.streams.events import Events
-from study.streams.queries import Chunk, Queries
+from study.streams.queries import Queries
 from study.threads import one_blas_thread, read_ahead
 
 GROUPS = (*dict.fromkeys(FEATURES.values()), "reranker")
@@ -117,10 +117,10 @@ class CountsPlus(Predictor):
     def _best_blend(self, training: Training) -> float:
         """By validation MRR."""
         sums = np.zeros(len(_BLENDS))
-        for queries, positive in validation_sample(training, _VALIDATION_QUERIES, "choosing the blend"):
-            chunk = Chunk(training.validation_start, queries, positive)
+        for chunk in validation_sample(training, _VALIDATION_QUERIES, "choosing the blend"):
             sums += [
-                (1 / midranks(chunk, row)).sum() for row in self._scores(training.events, queries, _BLENDS)
+                (1 / midranks(chunk, row)).sum()
+                for row in self._scores(training.events, chunk.queries, _BLENDS)
             ]
         return _BLENDS[int(np.argmax(sums))]
 

@@ -1,34 +1,10 @@
-"""Choosing among fitted models on the validation queries."""
+"""Ranking the validation queries under every model and epoch at once."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 
 from study.arrays import Floats, Ints
-from study.prediction.protocol import Training
-from study.streams.queries import Queries
-
-
-def validation_sample(training: Training, limit: int, stage: str) -> Iterator[tuple[Queries, Ints]]:
-    """At most about `limit` validation queries, evenly spread, each with its true candidate's position."""
-    start, length, taken = training.validation_start, len(training.events) - training.validation_start, 0
-    for chunk in training.validation():
-        queries, done = chunk.queries, chunk.start + len(chunk.queries) - start
-        count = min(len(queries), done * limit // length - taken)
-        taken += count
-        if count == len(queries):
-            yield queries, chunk.positive
-        elif count > 0:
-            kept = np.arange(count) * len(queries) // count
-            lengths = np.diff(queries.offsets)[kept]
-            offsets = np.append(0, np.cumsum(lengths))
-            shift = queries.offsets[kept] - offsets[:-1]
-            candidates = queries.candidates[np.repeat(shift, lengths) + np.arange(offsets[-1])]
-            sample = Queries(
-                queries.src[kept], queries.elapsed[kept], queries.visible[kept], offsets, candidates
-            )
-            yield sample, chunk.positive[kept] - shift
-        training.progress(stage, done, length)
 
 
 def reciprocal_ranks(gaps: Floats, offsets: Ints, paths: Floats) -> Floats:
