@@ -77,12 +77,12 @@ def gram_changes(states: States, changes: Codes, weights: Floats) -> Floats:
             state[column] = 0.0
         for row in range(1 - columns, len(run)):
             change = run[row] if row > 0 else states[-row, start] - 2 * row
-            column, on = np.uint64(change >> 1), change & 1
-            weight = later[row if row > 0 else 0] * (on - state[column])
+            moved, on = np.uint64(change >> 1), change & 1
+            weight = later[row if row > 0 else 0] * (on - state[moved])
             if weight != 0:
                 for other in range(np.uint64(width)):
-                    half[column, other] += weight * state[other]
-            state[column] = on
+                    half[moved, other] += weight * state[other]
+            state[moved] = on
     matrix, diagonal = np.empty((columns, columns)), project_changes(states, changes, weights)
     for a in range(columns):
         for b in range(columns):

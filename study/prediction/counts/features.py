@@ -97,8 +97,8 @@ def describe(
         out[_RECENCY, at + j] = fade(-age)
         out[_SHORT, at + j] = fade(-10 * age)
         out[_LONG, at + j] = fade(-age / 10)
-    row, stride, total = np.int64(_SMOOTHED), depth + 2, fade(nodes[u, SENT] - now)
-    _smooth(smoothing, scratch, hits[:found], total, out, row, stride, at, count)
+    stride, total = depth + 2, fade(nodes[u, SENT] - now)
+    _smooth(smoothing, scratch, hits[:found], total, out, np.int64(_SMOOTHED), stride, at, count)
 
     for k in range(depth):
         row, v, first = _SMOOTHED + 1 + k, np.int64(context[k]), occurrences(context, k)[0]

@@ -52,7 +52,7 @@ def from_arrays(blank: Any, name: str, arrays: Mapping[str, np.ndarray], nodes: 
     return array
 
 
-def _take(arrays: Mapping[str, np.ndarray], name: str, like: np.ndarray, shape: tuple[int, ...]) -> Any:
+def _take(arrays: Mapping[str, np.ndarray], name: str, like: Any, shape: tuple[int, ...]) -> Any:
     array = arrays.get(name)
     if not isinstance(array, np.ndarray) or array.dtype != like.dtype or array.shape != shape:
         raise ValueError(f"{name} is not an array of {like.dtype} with shape {shape}")

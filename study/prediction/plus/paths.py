@@ -37,7 +37,7 @@ def new_neighbourhood(nodes: int) -> Neighbourhood:
 @lean_subroutine
 def meet(partners: Codes, met: Floats, partner: int, time: float) -> None:
     """Move the partner to the front of one node's lists."""
-    newer, when = partner, time
+    newer, when = np.int64(partner), time
     for place in range(NEIGHBOURS):
         older, then = np.int64(partners[place]), met[place]
         partners[place], met[place] = newer, when

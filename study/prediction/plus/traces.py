@@ -1,6 +1,6 @@
 """What `counts-plus` remembers beside the paper's tables."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -74,7 +74,7 @@ def reserve_traces(traces: Traces, src: Codes, dst: Codes, contexts: Codes) -> N
 
 
 @lean_subroutine
-def sequence_key(kind: int, u: int, context: Codes, z: int) -> tuple[int, int]:
+def sequence_key(kind: int, u: int, context: Codes, z: int) -> tuple[Any, int]:
     """Row and key of the step to z from the last one or two destinations, by u alone or by any source.
 
     Keys are 31-bit hashes. The rare collision merges two counts, which costs less than exact keys would.
