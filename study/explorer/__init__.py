@@ -1,0 +1,1 @@
+"""What dashboards/explorer.py computes and draws. Only `widgets` needs marimo."""
