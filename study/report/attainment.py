@@ -35,7 +35,7 @@ def pooled_ratios(
     models = histories.group_by(distinct(*by, *results.model_keys), maintain_order=True).agg(
         pl.col(*terms).sum()
     )
-    figures = {}
+    figures: dict[str, pl.Expr] = {}
     for name in ratios:
         top, bottom = pl.col(f"{name}_0"), pl.col(f"{name}_1")
         figures |= {name: (top.sum() / bottom.sum()).fill_nan(None), f"{name}_se": ratio_error(top, bottom)}

@@ -31,7 +31,8 @@ def standing(rows: pl.DataFrame, where: str, scale: float = 1.0) -> tuple[str, s
     else:
         claim = f"{best['predictor']} ranks best{where}."
     margins = [f"{behind_cell(scale)(row)} over {row['predictor']}" for row in others]
-    return claim, f"The paired lead of {best['predictor']} is {listed(margins)}."
+    unit = ", in percentage points," if scale == 100 else ""
+    return claim, f"The paired lead of {best['predictor']}{unit} is {listed(margins)}."
 
 
 def behind_cell(scale: float = 1.0) -> Callable[[dict[str, Any]], str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property, wraps
+from functools import cached_property, partial, wraps
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -33,8 +33,10 @@ class Results:
     @classmethod
     def read(cls, folder: Path) -> Self:
         manifest = read_manifest(folder)
-        layout, names = Layout(**manifest["layout"]), ("estimation", "prediction", "evaluation", "failures")
-        return cls(folder, manifest, *(read_table(folder, name, layout) for name in names))
+        table = partial(read_table, folder, layout=Layout(**manifest["layout"]))
+        return cls(
+            folder, manifest, table("estimation"), table("prediction"), table("evaluation"), table("failures")
+        )
 
     def where(self, kept: dict[str, list]) -> Self:
         """Only the rows whose keys are among the given values, in each table that has that key."""

@@ -145,6 +145,7 @@ def test_rows_of_another_pool_stand_apart_and_own_up_to_their_errors(real):
     assert streams.scores(mixed).filter(pl.col("pool") != "destinations").equals(streams.scores(results))
     about_old = [str(finding) for finding in find(mixed) if "pool: destinations" in finding.claim]
     assert len(about_old) == 2
+    assert min(conclusions(mixed).headline.values()) == max(conclusions(mixed).headline.values()) / 2
     assert all("error is unknown" in text and "queries as independent" in text for text in about_old)
     table = make_tables(mixed)[0]
     assert "Pool" in table.cells()[0] and "4 of 8 take the queries as independent" in table.note

@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 
 import study
+from jobs.examples.sticky import sticky
 from study.report.contents import find, make_plots, make_tables
 from study.report.formats import as_latex, as_markdown
 from study.report.marks import MOST_POINTS
@@ -124,13 +125,15 @@ def test_a_model_of_ones_own_needs_none_of_the_papers_keys(make_study):
     ]
 
 
+def unsized_stream(rng, stay=0.5):
+    """So short that it shows only some of its nodes."""
+    return sticky(rng, nodes=60, events=60, stay=stay)
+
+
 def test_an_event_mechanism_gets_the_general_part_in_its_own_words(make_study):
-    design = {"mechanism": "jobs.examples.sticky:sticky", "grid": {"stay": [0.2, 0.8], "events": 150}}
-    results = Results.read(
-        make_study(design | {"models": 3, "methods": {"predictors": ["edgebank", "poptrack"]}})
-    )
-    # A stream need not show every node, so their number can differ within a grid point.
-    results = replace(results, prediction=results.prediction.with_columns(pl.col("nodes") - pl.col("model")))
+    design = {"mechanism": unsized_stream, "models": 3, "grid": {"stay": [0.2, 0.8]}}
+    results = Results.read(make_study(design | {"methods": {"predictors": ["edgebank", "poptrack"]}}))
+    assert results.ranked["nodes"].n_unique() > 2
     assert drawn_and_worded(results) == GENERAL | {"along-stay"}
     words = " ".join(map(str, find(results)))
     assert "none is hidden" in words and "over 6 histories" in words

@@ -166,11 +166,19 @@ def loss_and_error(results: Results) -> Iterator[Finding]:
         if related
         else "These rows do not establish a link between the avoidable loss and the entropy."
     )
-    figures = [
-        f"{span(rows['avoidable_with_entropy'])} for {'the ' + FITTED if name == FITTED else name}"
-        for (name,), rows in every.partition_by("method", as_dict=True).items()
-    ]
-    yield Finding(claim, f"Its rank correlation with the queries' entropy is {listed(figures)}.", main=False)
+    absolute, relative = (
+        listed(
+            [
+                f"{span(rows[column])} for {'the ' + FITTED if name == FITTED else name}"
+                for (name,), rows in every.drop_nulls(column).partition_by("method", as_dict=True).items()
+            ]
+        )
+        for column in ("avoidable_with_entropy", "share_left_with_entropy")
+    )
+    evidence = f"Its rank correlation with the queries' entropy is {absolute}."
+    if relative:
+        evidence += f" Taken as a share of what a uniform guess leaves avoidable, that is {relative}."
+    yield Finding(claim, evidence, main=False)
 
 
 def which_entropy(results: Results) -> Iterator[Finding]:

@@ -62,9 +62,9 @@ def update_timing(results: Results) -> Iterator[Plot]:
 def fitted_weights(results: Results) -> Iterator[Plot]:
     numbers = weights(results)
     caption = (
-        "The weights of counts. Probabilities enter as logarithms and recencies as numbers from 0 to 1, so "
-        f"sizes compare only within a kind. {over_runs(numbers)} ± their deviation; each run chose its own "
-        "backoff."
+        "The weights of counts, the predictor of Qarkaxhija and Scholtes (arXiv 2609.35364). Probabilities "
+        "enter as logarithms and recencies as numbers from 0 to 1, so sizes compare only within a kind. "
+        f"{over_runs(numbers)} ± their deviation; each run chose its own backoff."
     )
     weight = plus_minus("weight_mean", "weight_sd")
     yield from dot_plot(

@@ -1,5 +1,6 @@
 """Findings from the evaluation table."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,7 +8,7 @@ import polars as pl
 
 from study.report.comparison import standing
 from study.report.finding import Finding
-from study.report.streams import condition_labels, error_note, scores
+from study.report.streams import condition_labels, error_note, scores, stream_name
 from study.report.text import counted, with_error
 from study.results.tables import Results
 
@@ -15,8 +16,9 @@ _MAIN_STREAMS = 5
 
 
 def best_predictors(results: Results) -> Iterator[Finding]:
-    pools = "pool" in condition_labels(scores(results))
-    for index, rows in enumerate(scores(results).partition_by("data", "negatives", "pool")):
+    named = scores(results).with_columns(stream_name(scores(results), ["negatives", "pool"]))
+    pools = "pool" in condition_labels(named)
+    for index, rows in enumerate(named.partition_by("data", "negatives", "pool")):
         # The strict schedule leads, since it is the one that cannot leak.
         parts = sorted(rows.partition_by("schedule"), key=lambda part: part["schedule"][0] != "strict")
         for place, part in enumerate(parts):
@@ -32,22 +34,18 @@ def _on_one_schedule(rows: pl.DataFrame, pools: bool, main: bool) -> Finding:
         f"over {counted(best['queries'], 'query', 'queries')} and {counted(best['runs'], 'run')}, with "
         f"negatives {best['negatives']}. {error_note(rows)}"
     )
-    metrics = {"top_stream_mrr": best["mrr_mean"]} if main else {}
+    # MLflow takes few characters in a metric's name.
+    stream = re.sub(r"\W+", "_", best["stream"], flags=re.ASCII)[-200:]
+    metrics = {f"top_stream_mrr.{stream}": best["mrr_mean"]} if main else {}
     if len(rows) == 1:
         claim = f"{best['predictor']} has a test MRR of {percent_mrr(best)}{where}."
-        return Finding(claim, f"That is {scope}", _named(metrics, best), main)
+        return Finding(claim, f"That is {scope}", metrics, main)
     claim, evidence = standing(rows, where, 100)
     evidence += f" Its test MRR is {percent_mrr(best)}, {scope}"
     chosen = rows.sort("validation_mrr_mean", descending=True, maintain_order=True)["predictor"][0]
     if chosen != best["predictor"]:
         evidence += f" A choice made on validation would have been {chosen}."
-    return Finding(claim, evidence, _named(metrics, best), main)
-
-
-def _named(metrics: dict[str, float | None], row: dict[str, Any]) -> dict[str, float | None]:
-    """MLflow takes few characters in a metric's name."""
-    stream = "".join(mark if mark.isascii() and mark.isalnum() else "_" for mark in row["data"][:100])
-    return {f"{name}.{stream}": value for name, value in metrics.items()}
+    return Finding(claim, evidence, metrics, main)
 
 
 def percent_mrr(row: dict[str, Any]) -> str:
