@@ -25,7 +25,7 @@ from study.cli.progress import progress_bar
 from study.results import tracking
 from study.results.local_mlflow import local_uri
 from study.sweep import environment, plan
-from study.sweep.launch import results_folder
+from study.sweep.homes import results_folder
 
 _TOKEN = secrets.token_hex(32)
 SHARES = {"tasks": "#0072B2", "actors": "#009E73", "transfer": "#E69F00", "idle": "#BBBBBB"}

@@ -38,7 +38,7 @@ _HOMES = {
     "score_influence": "mechanisms.causal.export",
     "run_study": "pipeline",
     "report_study": "pipeline",
-    "replay": "pipeline",
+    "replay": "sweep.replaying",
     "read_study": "report.reading",
 }
 __all__ = sorted(_HOMES)

@@ -10,13 +10,11 @@ from typing import Any
 import polars as pl
 from platformdirs import user_data_path
 
-from study.diagnosing import write_study_diagnoses
 from study.errors import StudyError
-from study.mechanisms.causal.simulation import History
 from study.progress import Progress, silent
 from study.report.contents import conclusions
 from study.report.reading import Study
-from study.results.contents import check_unclaimed
+from study.results.contents import ChangedCode, check_unclaimed
 from study.results.folder import holds_study, read_manifest
 from study.results.local_mlflow import ARTIFACTS, DATABASE, local_uri
 from study.results.mlflow_process import MlflowProcess, TrackingError, mlflow_process
@@ -25,11 +23,7 @@ from study.results.store import FolderBusyError, locked
 from study.results.summaries import summarise
 from study.results.tables import Results
 from study.results.tracking import digest_of, study_experiments
-from study.streams.events import Events
-from study.sweep.compatibility import ChangedCode
-from study.sweep.design import DesignSource, load_design
-from study.sweep.launch import Launch, home_is_mlflow, results_folder
-from study.sweep.replaying import realisation_of
+from study.sweep.homes import home_is_mlflow, results_folder
 from study.sweep.usage import Usage
 
 log = logging.getLogger("study")
@@ -65,7 +59,7 @@ class Outcome(Study):
 
 
 def run_study(
-    design: DesignSource = None,
+    design: str | Path | Mapping[str, Any] | None = None,
     *,
     out: str | Path,
     ray: bool = True,
@@ -110,8 +104,12 @@ def run_study(
     if not tracking_uri and not holds_study(folder):
         check_unclaimed(folder, Layout(), DATABASE, ARTIFACTS)
     with mlflow_process(folder, tracking_uri) as mlflow:
+        # Only now, so that MLflow loads in its process while Numba and the readers load in this one.
+        from study.sweep.design import load_design
+        from study.sweep.launch import Launch
+
         if through_mlflow:
-            _restore(mlflow, design, folder, out)
+            _restore(mlflow, folder, out, None if design is None else load_design(design).name)
         launch = Launch.checked(
             design, folder, ray=ray, address=address, cpus=cpus, changed_code=changed_code
         )
@@ -183,28 +181,8 @@ def refresh_view(folders: list[Path]) -> tuple[str, list[str]]:
     return local_uri(home), sorted(experiments)
 
 
-def replay(folder: str | Path, row: Mapping[str, Any]) -> History | Events:
-    """Generate again the history behind a row of one of a study's tables.
-
-    Args:
-        folder: the study's.
-        row: with the grid's keys, `model` and `replicate`, as from `table.row(0, named=True)`.
-
-    Returns:
-        A `History` for a causal model, and the `Events` for a mechanism that generates a stream.
-
-    Raises:
-        StudyError: if the folder holds no study, or the row lacks a key.
-
-    Example:
-        >>> study.replay(outcome.folder, outcome.tables["prediction"].row(0, named=True))
-    """
-    return realisation_of(Path(folder), row).replayed()
-
-
-def _restore(mlflow: MlflowProcess, design: DesignSource, folder: Path, out: str | Path) -> None:
+def _restore(mlflow: MlflowProcess, folder: Path, out: str | Path, name: str | None) -> None:
     """Take in what earlier heads of this job sent."""
-    name = None if design is None else load_design(design).name
     with locked(folder):
         try:
             mlflow.call("restore", str(Path(out)), name)
@@ -229,7 +207,10 @@ def _publish(folder: Path, mlflow: MlflowProcess, progress: Progress, usage: Usa
     from study.report.page import write_report
 
     write_report(results)
-    write_study_diagnoses(folder)
+    if (folder / "queries.parquet").exists():
+        from study.diagnosing import write_study_diagnoses
+
+        write_study_diagnoses(folder)
     progress("logging to MLflow", 1, 2)
     try:
         (run_id, experiment_id), problem = mlflow.call("log_parent", conclusions(results).headline), None

@@ -58,9 +58,11 @@ def run(
 ) -> None:
     """Run, resume or extend a study."""
     from study.pipeline import run_study
-    from study.sweep.launch import Launch, home_is_mlflow, results_folder
+    from study.sweep.homes import home_is_mlflow, results_folder
 
     if dry_run:
+        from study.sweep.launch import Launch
+
         folder = results_folder(out, tracking_uri)
         print_needs(
             Launch.checked(design, folder, ray=ray, address=address, cpus=cpus, changed_code=changed_code)

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import polars as pl
 
@@ -16,6 +17,8 @@ REPORT_FILE = "report.html"
 DIAGNOSES = "diagnoses"
 LOCK_FILE = ".lock"
 
+ChangedCode = Literal["refuse", "recompute", "keep"]
+"""What to do with the rows of a user's code that has changed."""
 Makers = dict[str, list[str]]
 """Labels by role: "mechanism", or the table of a method ("estimation", "prediction" or "evaluation")."""
 

@@ -63,7 +63,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 def blank_manifest() -> dict[str, Any]:
     """What builds up over a study's runs."""
-    return {"data": {}, "readings": {}, "pinned": {}, "code": {}, "history": [], "lost_tables": []}
+    lists: dict[str, Any] = {"history": [], "lost_tables": [], "undiagnosed": []}
+    return {"data": {}, "readings": {}, "pinned": {}, "code": {}, **lists}
 
 
 def parse_manifest(path: Path) -> dict[str, Any]:

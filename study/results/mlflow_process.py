@@ -22,7 +22,8 @@ from study.errors import StudyError
 from study.results.tracking import MLFLOW_QUIET, explain
 
 _START = """
-import pickle, sys
+import gc, pickle, sys
+gc.set_threshold(1_000_000)  # Collecting during the imports would add a fifth to their time.
 sys.path = pickle.load(sys.stdin.buffer)
 from study.results.mlflow_process import serve
 serve()

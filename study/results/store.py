@@ -93,6 +93,7 @@ class Store:
             return
         manifest, parts = self._repaired_manifest(), part_files(self.folder)
         layout, counts = Layout(**manifest["layout"]), {}
+        undiagnosed = set(map(tuple, manifest["undiagnosed"]))
         arrived = [rows for part in parts if (rows := self._unpacked(part, layout))]
         for name in layout.tables:
             rows = self._checked_table(name, layout, manifest)
@@ -102,7 +103,9 @@ class Store:
                 rows = rows[order["#"]]
                 self._write_table(name, rows)
             counts[name] = len(rows)
-        if (missing := missing_units(manifest, counts)) != manifest["missing"]:
+            if name == "diagnosis":
+                undiagnosed -= set(rows.select(layout.keys(name)).rows())
+        if (missing := missing_units(manifest, counts) + len(undiagnosed)) != manifest["missing"]:
             self.write_manifest(manifest | {"missing": missing})
         names = (*result_files(layout), SPARE_MANIFEST, f"{PARTS}/{PART_NAME}")
         for leftover in (*parts, *(draft for name in names for draft in drafts_of(self.folder / name))):

@@ -5,14 +5,14 @@ import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import polars as pl
 
 from study.errors import StudyError
 from study.files import digest
 from study.resolver import Part
-from study.results.contents import Makers, check_unclaimed, made_by, stored_keys, widened
+from study.results.contents import ChangedCode, Makers, check_unclaimed, made_by, stored_keys, widened
 from study.results.folder import holds_study, read_manifest
 from study.results.schema import Layout
 from study.streams.events import Events
@@ -20,7 +20,6 @@ from study.sweep.design import Design
 from study.sweep.fingerprints import Reach, code_fingerprint
 from study.sweep.streams import fingerprint
 
-ChangedCode = Literal["refuse", "recompute", "keep"]
 Fingerprints = dict[str, dict[str, str]]
 """By role, as in `Makers`, and by label."""
 

@@ -3,6 +3,7 @@
 import tomllib
 from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +13,14 @@ from study.errors import StudyError
 from study.files import digest
 from study.prediction.registry import make_predictor
 from study.progress import Progress
-from study.results.contents import DESIGN_FILE, made_by, stored_keys
+from study.results.contents import DESIGN_FILE, ChangedCode, made_by, stored_keys
 from study.results.folder import holds_study, read_manifest
 from study.results.schema import STREAM_TABLES
 from study.results.store import Store
-from study.results.tracking import is_server
 from study.streams.events import Events
 from study.sweep.capacity import affordable_cpus, check_driver, check_machine
 from study.sweep.cluster import is_private
 from study.sweep.compatibility import (
-    ChangedCode,
     Continuation,
     Provenance,
     check_loaded_code,
@@ -30,14 +29,11 @@ from study.sweep.compatibility import (
     parts_by_role,
 )
 from study.sweep.design import Design, DesignSource, load_design
-from study.sweep.environment import inside_job
 from study.sweep.in_process import run_in_process
 from study.sweep.plan import Plan, log
-from study.sweep.streams import read_streams
+from study.sweep.streams import read_streams, stream_runs
 from study.sweep.usage import Usage
 from study.sweep.warming import warming
-
-JOB_RESULTS = "~/study-results"
 
 
 @dataclass(frozen=True)
@@ -165,19 +161,22 @@ class Launch:
         return keys.cast(dict(empty.schema)) if len(keys) else empty
 
     def _record(self) -> dict[str, Any]:
-        keys = {table: self._kept_keys(table) for table in ("evaluation", "estimation", "prediction")}
-        stored = keys | {"diagnosis": self._kept_keys("diagnosis")}
-        plan, roles = (
-            Plan(self.design, self.streams, stored.__getitem__, self.folder),
-            parts_by_role(self.design),
-        )
+        design, roles, kept = self.design, parts_by_role(self.design), cache(self._kept_keys)
+        plan = Plan(design, self.streams, kept, self.folder)
+        keys = {table: kept(table) for table in plan.planned}
+        # A run that only lacks its diagnosis is missing, but adds no row to its own table.
+        scored = set(kept("evaluation").rows()) - set(kept("diagnosis").rows())
+        runs = stream_runs(design.streams, design.stream_predictors, design.seed, self.streams)
+        undiagnosed = [key for run in runs if run.diagnosed and (key := tuple(run.keys.values())) in scored]
         missing = {table: sum(queue.units for queue in plan.queues if queue.table == table) for table in keys}
+        missing["evaluation"] -= len(undiagnosed)
         return {
             "design": self.design.resolved(),
             "methods": {table: [part.label for part in roles[table]] for table in keys},
             "planned": plan.planned,
             "missing": plan.units,
             "unplanned": {table: len(keys[table]) + missing[table] - plan.planned[table] for table in keys},
+            "undiagnosed": undiagnosed,
             **asdict(self.provenance),
             "code": self.continuation.code,
         }
@@ -205,31 +204,3 @@ def _design_for(source: DesignSource, folder: Path) -> tuple[Design, bool]:
     if "name" not in tomllib.loads(file.read_text(encoding="utf-8-sig")):
         design = replace(design, name=manifest["design"]["name"])
     return design, True
-
-
-def home_is_mlflow(tracking_uri: str | None) -> bool:
-    """Whether results must reach the server, since the job's head may be gone at any time."""
-    return bool(tracking_uri and is_server(tracking_uri) and inside_job())
-
-
-def results_folder(out: str | Path, tracking_uri: str | None) -> Path:
-    """Where results go. A job runs in Ray's temporary copy of the upload, where they would be lost."""
-    if ":/" in str(out)[2:]:
-        raise StudyError(
-            "--out must be a folder; to reach an object store, give an MLflow server as --tracking-uri"
-        )
-    folder = Path(out).expanduser()
-    if not inside_job():
-        return folder
-    if tracking_uri and tracking_uri.startswith("sqlite:") and not tracking_uri.startswith("sqlite:////"):
-        raise StudyError(
-            "this job's MLflow database would be lost with Ray's copy of the upload: give its absolute path"
-        )
-    if home_is_mlflow(tracking_uri):
-        folder = Path(JOB_RESULTS).expanduser() / folder
-    if not folder.is_absolute() or "runtime_resources" in folder.resolve().parts:
-        raise StudyError(
-            "this job's results would be lost with Ray's copy of the upload: "
-            "give --out an absolute path, or an MLflow server as --tracking-uri"
-        )
-    return folder

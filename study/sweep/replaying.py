@@ -10,10 +10,12 @@ import numpy as np
 import polars as pl
 
 from study.errors import StudyError
+from study.mechanisms.causal.simulation import History
 from study.mechanisms.protocol import Cell, Cost, Realisation
 from study.results.folder import read_manifest
 from study.results.parts import unpack
 from study.results.schema import METHOD_KEY
+from study.streams.events import Events
 from study.sweep import work
 from study.sweep.batches import HistoryBatch, Span, StreamBatch
 from study.sweep.design import Design, Generation, load_design
@@ -24,7 +26,26 @@ from study.sweep.streams import read_streams, stream_runs
 _UNMEASURED = Cost(0, 0)
 
 
-def realisation_of(folder: Path, row: Mapping[str, Any]) -> Realisation:
+def replay(folder: str | Path, row: Mapping[str, Any]) -> History | Events:
+    """Generate again the history behind a row of one of a study's tables.
+
+    Args:
+        folder: the study's.
+        row: with the grid's keys, `model` and `replicate`, as from `table.row(0, named=True)`.
+
+    Returns:
+        A `History` for a causal model, and the `Events` for a mechanism that generates a stream.
+
+    Raises:
+        StudyError: if the folder holds no study, or the row lacks a key.
+
+    Example:
+        >>> study.replay(outcome.folder, outcome.tables["prediction"].row(0, named=True))
+    """
+    return _realisation_of(Path(folder), row).replayed()
+
+
+def _realisation_of(folder: Path, row: Mapping[str, Any]) -> Realisation:
     """The history that a row of one of the folder's tables describes."""
     manifest = read_manifest(folder)
     # Only the mechanism is needed, and the latest design may have named none.

@@ -61,6 +61,10 @@ def test_missing_units_are_those_of_the_latest_design_and_the_old_report_is_mark
     merge(tmp_path)
     assert missing(tmp_path) == 2
 
+    killed_after({"streams": STREAMS | {"diagnose": True}}, tmp_path, 1)
+    merge(tmp_path)
+    assert missing(tmp_path) == 1
+
 
 @pytest.mark.parametrize(
     "name", ["study.json", "estimation.parquet", "coefficients.parquet", "timeline.parquet"]

@@ -149,7 +149,7 @@ def test_a_job_whose_head_is_killed_and_replaced_ends_with_the_same_tables(
     fetch_study("survivor", server, tmp_path / "partial")
     assert 4 <= (missing := read_manifest(tmp_path / "partial")["missing"]) < 8
 
-    with job_on_new_head(harness, tmp_path / "second", arguments, {}) as job:
+    with job_on_new_head(harness, tmp_path / "second", (*arguments, "--no-ray"), {}) as job:
         printed, _ = job.communicate(timeout=400)
         assert job.returncode == 0, printed
     assert f"Computed {missing} units" in printed
@@ -219,7 +219,7 @@ def test_a_rate_limit_is_waited_out(harness, server, tmp_path):
     assert read_table(tmp_path / "fetched", "estimation").equals(read_table(folder, "estimation"))
 
 
-def test_a_job_fails_if_its_server_never_answers(study_command, tmp_path):
+def test_a_job_and_a_report_fail_if_their_server_never_answers(study_command, tmp_path):
     (design := tmp_path / "design.toml").write_text(JOB.replace(', "gated:fit"', ""))
     job = {"RAY_JOB_CONFIG_JSON_ENV_VAR": "{}", "MLFLOW_HTTP_REQUEST_TIMEOUT": "1"}
     variables = os.environ | environment.private_home(tmp_path) | job
@@ -227,7 +227,9 @@ def test_a_job_fails_if_its_server_never_answers(study_command, tmp_path):
         options = "--no-ray", "--tracking-uri", f"http://me:secret@127.0.0.1:{mute.getsockname()[1]}"
         early = study_command("run", design, "--out", "relative", *options, env=variables)
         late = study_command("run", design, "--out", tmp_path / "absolute", *options, env=variables)
-    assert (early.returncode, late.returncode) == (1, 1)
+        report = study_command("report", tmp_path / "absolute", *options[1:], env=variables)
+    assert (early.returncode, late.returncode, report.returncode) == (1, 1, 1)
+    assert "MLflow was not updated" in report.stderr
     assert "results go to MLflow, which failed" in early.stderr
     assert "results are on the head only" in late.stderr
     assert len(read_table(tmp_path / "absolute", "estimation")) == 4

@@ -8,7 +8,7 @@ import pytest
 import study
 from study.mechanisms.protocol import Cell
 from study.sweep.design import load_design
-from study.sweep.launch import results_folder
+from study.sweep.homes import results_folder
 
 JOBS = Path(__file__).parents[2] / "jobs"
 
