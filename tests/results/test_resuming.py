@@ -34,7 +34,7 @@ def killed_after(design, folder, units):
     launch = Launch.checked(design, folder, ray=False, address=None, cpus=None)
     with locked(folder) as store:
         for unit in launch.begin(store).lanes[0].take(1).batch.split()[:units]:
-            store.add(work.compute(unit))
+            store.add(work.compute(unit, launch.streams.get("a.csv")))
 
 
 def merge(folder):

@@ -142,7 +142,7 @@ def test_a_job_whose_head_is_killed_and_replaced_ends_with_the_same_tables(
                 job.poll() is not None
                 or any(client.list_artifacts(run.info.run_id, "parts") for run in parents())
             ),
-            pause=0.5,
+            pause=1,
         )
         assert job.poll() is None, job.communicate()[0]
     assert [run.info.status for run in parents()] == ["RUNNING"]
