@@ -260,6 +260,7 @@ def test_a_user_explores_studies_of_every_family(address, studies, hostile, page
         step(explorer, studies)
     explorer.shows(f"on {hostile}")
     assert page.title() == "temporal-tradeoff explorer"
+    _reload_after_a_move(explorer, studies)
 
 
 def _compare(explorer, studies):
@@ -347,12 +348,12 @@ def _read_real_streams(explorer, studies):
     assert len(pl.read_csv(explorer.download("the figure", "CSV", "scores-by-schedule"))) == 4
 
 
-def test_moved_folders_are_named_and_the_rest_still_opens(address, folders, page):
-    moved = folders[:-1]
+def _reload_after_a_move(explorer, studies):
+    moved = [results.folder for name, results in studies.items() if name != "streams"]
     for folder in moved:
         folder.rename(folder.with_suffix(".moved"))
     try:
-        explorer = Explorer(page, address)
+        explorer.page.reload()
         explorer.shows(f"{moved[0]} is no longer there")
         explorer.shows("One point for each of 8 rows")
         explorer.shows("a second folder to compare")
