@@ -221,7 +221,7 @@ class Explorer:
         page.goto(address)
 
     def shows(self, text):
-        self.page.get_by_text(text).first.wait_for()
+        self.page.get_by_text(text).filter(visible=True).first.wait_for()
 
     def choose(self, menu, option):
         self.page.get_by_label(menu, exact=True).select_option(option)
@@ -338,7 +338,7 @@ def _read_real_streams(explorer, studies):
 
     scores = next(table for table in make_tables(studies["streams"]) if table.name == "scores")
     explorer.choose("table", scores.title)
-    explorer.shows("In percent")
+    explorer.shows(scores.caption)
     assert explorer.cells("scores") == scores.cells()
     assert len(pl.read_csv(explorer.download("the table", "CSV", "scores"))) == 4
     assert explorer.download("the table", "Markdown", "scores").count(b"\n|") == 2 + 4
