@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 
 from study.mechanisms.causal.realisation import describe_history
 from study.mechanisms.causal.simulation import History
-from study.pipeline import replay
 from study.report.causal.figures.example import history_plot
 from study.report.marks import cloud
 from study.report.plot import Plot
@@ -18,6 +17,7 @@ from study.report.style import BLUE, GREY, INK, VERMILION, Look, canvas
 from study.report.text import counted, setting
 from study.results.tables import Results
 from study.streams.events import Events
+from study.sweep.replaying import replay
 
 _EVENT_LOOKS = {
     "new pair": Look(GREY, "o", ""),
