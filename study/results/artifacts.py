@@ -35,7 +35,7 @@ class Artifacts:
         self._client, self._parent, self._id = client, parent, parent.info.run_id
 
     def upload(self, folder: Path) -> None:
-        earlier, files = self._current(), {}
+        earlier, files = self._listed() or [], {}
         for path in (folder / name for name in result_files(read_layout(folder))):
             for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
                 if file.is_file():
@@ -43,8 +43,8 @@ class Artifacts:
         self._put(_LISTING, json.dumps(list(files)).encode())
         for name, file in files.items():
             self._client.log_artifact(self._id, str(file), posixpath.dirname(name) or None)
-        for name in earlier:
-            if name not in files and name.startswith(tuple(result_files(read_layout(folder)))):
+        if stale := set(earlier) - files.keys():
+            for name in stale.intersection(self._walk()):
                 self._delete(name)
 
     def upload_parts(self, run: str, parts: list[Path]) -> None:
@@ -82,14 +82,17 @@ class Artifacts:
 
     def _current(self) -> list[str]:
         names = [name for name in self._walk() if not name.startswith(f"{PARTS}/")]
-        if _LISTING not in names:
-            # Format 1 left the failures of earlier attempts behind.
-            stale = "failures.parquet" if self._parent.info.status == "FINISHED" else None
-            return [name for name in names if name != stale]
+        if (listed := self._listed()) is not None:
+            return [name for name in names if name in listed]
+        # Format 1 left the failures of earlier attempts behind.
+        stale = "failures.parquet" if self._parent.info.status == "FINISHED" else None
+        return [name for name in names if name != stale]
+
+    def _listed(self) -> list[str] | None:
+        if _LISTING not in (entry.path for entry in self._client.list_artifacts(self._id)):
+            return None
         with tempfile.TemporaryDirectory() as scratch:
-            listing = Path(self._client.download_artifacts(self._id, _LISTING, scratch))
-            listed = set(json.loads(listing.read_bytes()))
-        return [name for name in names if name in listed]
+            return json.loads(Path(self._client.download_artifacts(self._id, _LISTING, scratch)).read_bytes())
 
     def _walk(self, path: str | None = None) -> Iterator[str]:
         for entry in self._client.list_artifacts(self._id, path):

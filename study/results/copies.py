@@ -57,7 +57,7 @@ def _lacking(folder: Path, logged: Path) -> dict[str, pl.DataFrame]:
             rows = rows.filter(~made_by(run["discarded"], table))
         if len(rows):
             keys = stored_keys(folder, table, layout)
-            rows = rows.cast(dict(keys.schema)).join(keys, on=keys.columns, how="anti", nulls_equal=True)
+            rows = rows.cast(keys.schema).join(keys, on=keys.columns, how="anti", nulls_equal=True)
         lacking[table] = rows.unique(own_layout.keys(table)) if len(rows) else rows
     return lacking
 

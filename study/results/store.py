@@ -94,7 +94,7 @@ class Store:
         manifest, parts = self._repaired_manifest(), part_files(self.folder)
         layout, counts = Layout(**manifest["layout"]), {}
         undiagnosed = set(map(tuple, manifest["undiagnosed"]))
-        arrived = [rows for part in parts if (rows := self._unpacked(part, layout))]
+        arrived = list(filter(None, (self._unpacked(part, layout) for part in parts)))
         for name in layout.tables:
             rows = self._checked_table(name, layout, manifest)
             if new := [tables[name] for tables in arrived if len(tables[name])]:

@@ -142,10 +142,13 @@ def experiment_for(client: "MlflowClient", name: str, folder: Path) -> str:
     return client.create_experiment(name, root, _OPENS_ON_RUNS)
 
 
-def find_runs(client: "MlflowClient", key: str, value: str) -> list["Run"]:
+def find_runs(client: "MlflowClient", key: str, value: str, deleted: bool = False) -> list["Run"]:
     """The runs of every experiment that have a tag, newest first."""
+    from mlflow.entities import ViewType
+
+    kinds = ViewType.DELETED_ONLY if deleted else ViewType.ACTIVE_ONLY
     experiments = [experiment.experiment_id for experiment in _pages(client.search_experiments)]
-    search = partial(client.search_runs, experiments, f"tags.`{key}` = '{value}'")
+    search = partial(client.search_runs, experiments, f"tags.`{key}` = '{value}'", kinds)
     return list(_pages(search)) if experiments else []
 
 

@@ -56,6 +56,8 @@ class View:
         layout = Layout(**read_manifest(self.folder)["layout"])
         children = [run for run in self._runs if run.data.tags.get("study.key") != _PARENT]
         known = {run.data.tags.get("study.key"): run for run in reversed(children)}
+        deleted = find_runs(self._client, "study.withdrawn", self._id, deleted=True)
+        withdrawn = {run.data.tags["study.key"]: run for run in reversed(deleted)}
         unused = {run.info.run_id for run in children}
         for table, summary in summaries.items():
             keys = [key for key in layout.keys(table) if key in summary.columns]
@@ -74,14 +76,17 @@ class View:
                     name += f" ({table})"
                 key, earlier_key = _key(values), digest_of(format_1_params(table, params))
                 child = known.get(key) or known.get(earlier_key)
+                if child is None and (child := withdrawn.get(key)):
+                    self._client.restore_run(child.info.run_id)
                 self._notes.setdefault(key, self._notes.get(earlier_key, {}))
                 tags = {"mlflow.parentRunId": self.parent.info.run_id, "table": table, "study.key": key}
                 tags |= self._naming(child, name + self._suffix)
                 child = child or self._create(self.parent.info.experiment_id, key, tags)
                 update_run(self._client, child, params, row, tags)
                 unused.discard(child.info.run_id)
-        # Their rows were discarded. MLflow keeps a deleted run, notes and all, and can restore it.
+        # Their rows were set aside. MLflow keeps a deleted run, notes and all, for when they are back.
         for run_id in unused:
+            self._client.set_tag(run_id, "study.withdrawn", self._id)
             self._client.delete_run(run_id)
 
     def log_parent(self, headline: dict[str, float]) -> None:

@@ -169,7 +169,7 @@ def _reading(events: Events) -> str:
     return digest(repr(how).encode())
 
 
-_first_seen: dict[tuple[str, str], tuple[object, str]] = {}
+_first_seen: dict[tuple[str, str], tuple[Any, str]] = {}
 
 
 def check_loaded_code(parts: Iterable[Part]) -> None:

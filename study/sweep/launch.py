@@ -158,7 +158,7 @@ class Launch:
         if not holds_study(self.folder):
             return empty
         keys = stored_keys(self.folder, table).filter(~made_by(self.continuation.discarded, table))
-        return keys.cast(dict(empty.schema)) if len(keys) else empty
+        return keys.cast(empty.schema) if len(keys) else empty
 
     def _record(self) -> dict[str, Any]:
         design, roles, kept = self.design, parts_by_role(self.design), cache(self._kept_keys)

@@ -13,6 +13,7 @@ import study
 from study.results.artifacts import fetch_study
 from study.results.folder import read_table
 from study.results.local_mlflow import local_uri, make_empty
+from study.results.store import locked
 from study.results.tracking import experiment_for, open_client, study_experiments
 
 RELEASED = Path(__file__).parent / "format-1-streams"
@@ -78,6 +79,21 @@ def test_a_copied_folder_shows_its_own_files_and_other_runs_keep_theirs(harness,
         _artifact_repos_cache.clear()
         fetch_study("small", local_uri(folder), fetched := tmp_path / f"fetched-{rows}")
         assert len(read_table(fetched, "estimation")) == rows
+
+
+def test_a_run_goes_with_its_rows_and_returns_with_its_notes(harness, tmp_path):
+    harness.log(harness.store_rows(SMALL, tmp_path))
+    client, runs = open_client(local_uri(tmp_path)), by_name(harness, tmp_path)
+    client.set_tag(runs["mle"].info.run_id, "stage", "draft")
+    client.log_text(runs["small"].info.run_id, "text", "figures/mine.txt")
+    (tmp_path / "estimation.parquet").write_bytes(b"PAR1")
+    with locked(tmp_path) as store:
+        store.merge()
+    harness.log(tmp_path)
+    assert [(run.info.run_name, run.info.status) for run in harness.runs(tmp_path)] == [("small", "KILLED")]
+    harness.log(harness.store_rows(SMALL, tmp_path))
+    assert by_name(harness, tmp_path)["mle"].data.tags["stage"] == "draft"
+    assert client.list_artifacts(runs["small"].info.run_id, "figures")
 
 
 def test_a_users_own_database_is_left_alone(harness, tmp_path):
