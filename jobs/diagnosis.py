@@ -1,6 +1,7 @@
 """The tables of docs/diagnose.md.
 
-python jobs/diagnosis.py copying            # the bound beside the truth, where that is known
+python jobs/diagnosis.py blame              # models that are blind to one rule of a copying stream
+python jobs/diagnosis.py share              # how much of the truth the bound reaches for counts
 python jobs/diagnosis.py null               # how often anything is found where there is nothing to learn
 python jobs/diagnosis.py real FILE...       # counts on real streams
 python jobs/diagnosis.py cost FILE...       # CPU time against that of `study evaluate`
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import study
 from study.prediction.registry import make_predictor
+from study.report.diagnosis.page import write_diagnosis
 from study.scoring.diagnosis.signals import SIGNALS
 from study.scoring.diagnosis.task import StreamTask
 from study.scoring.optimum import RankingTask, fit_and_score
@@ -38,29 +40,55 @@ def gains(model) -> list[str]:
     return [f"{own.gain:.2f}" if own.found else f"({own.gain:.2f})" for own in model.signals.values()]
 
 
-def copying(options: argparse.Namespace) -> None:
+def read(file: Path) -> study.Events:
+    return study.read_events(file, bipartite=True if "wikipedia" in file.name else None)
+
+
+def against_truth(events, oracle, models: dict, negatives: str, seed: int):
+    """Each model's diagnosis, with cells for its true avoidable loss, its bound, and their ratio."""
+    listed = [{"name": model, "label": label} for label, model in models.items()]
+    found = study.diagnose(events, listed, negatives=negatives, seed=seed).models
+    task = RankingTask(StreamTask(events, "event", negatives, seed).sampler, oracle, oracle)
+    truth = fit_and_score(task, {label: make_predictor(own) for label, own in models.items()}, seed)
+    for label, model in found.items():
+        true = truth[label]["avoidable"]
+        yield (
+            model,
+            [f"{true:.3f}", bound(model), f"{model.avoidable_at_least / true:.0%}" if true > 0.01 else ""],
+        )
+
+
+def blame(options: argparse.Namespace) -> None:
     size = {"nodes": 2000, "events": 50_000}
     events, oracle = study.copying_stream(options.seed, **size, **WEIGHTS)
     models = {"counts": "counts", "edgebank": "edgebank", "the oracle": oracle}
     for rule in WEIGHTS:
         models[f"blind to {rule}"] = study.copying_stream(options.seed, **size, **WEIGHTS | {rule: 0.0})[1]
-    listed = [{"name": model, "label": label} for label, model in models.items()]
-    found = study.diagnose(events, listed, negatives=options.negatives, seed=options.seed).models
-    task = RankingTask(StreamTask(events, "event", options.negatives, options.seed).sampler, oracle, oracle)
-    truth = fit_and_score(task, {label: make_predictor(own) for label, own in models.items()}, options.seed)
     header("Model", "Avoidable", "At least", "Share", *SIGNALS)
-    for label, model in found.items():
-        true = truth[label]["avoidable"]
-        share = f"{model.avoidable_at_least / true:.0%}" if true > 0.01 else ""
-        row(label, f"{true:.3f}", bound(model), share, *gains(model))
+    for model, cells in against_truth(events, oracle, models, NEGATIVES, options.seed):
+        row(model.predictor, *cells, *gains(model))
+
+
+def share(options: argparse.Namespace) -> None:
+    header("Nodes", "Events", "Negatives", "Avoidable", "At least", "Share")
+    for nodes, count, negatives in [
+        (500, 10_000, NEGATIVES),
+        (500, 20_000, NEGATIVES),
+        (500, 20_000, "all"),
+        (500, 50_000, "all"),
+        (2000, 100_000, NEGATIVES),
+    ]:
+        events, oracle = study.copying_stream(options.seed, nodes=nodes, events=count, **WEIGHTS)
+        ((_, cells),) = against_truth(events, oracle, {"counts": "counts"}, negatives, options.seed)
+        row(f"{nodes:,}", f"{count:,}", negatives, *cells)
 
 
 def null(options: argparse.Namespace) -> None:
     header("Negatives", "Diagnoses", "With any finding", "Largest gain")
-    for negatives in ("uniform:20", "historical:20"):
+    for negatives in ("uniform:20", "historical:10"):
         models = []
         for seed in range(options.seed, options.seed + 20):
-            events, _ = study.copying_stream(seed, nodes=100, events=4000)
+            events, _ = study.copying_stream(seed, nodes=200, events=3000)
             found = study.diagnose(events, ["counts", "edgebank", "poptrack"], negatives=negatives, seed=seed)
             models += found.models.values()
         blamed = sum(own.found or any(gain.found for gain in own.signals.values()) for own in models)
@@ -73,36 +101,43 @@ def null(options: argparse.Namespace) -> None:
 def real(options: argparse.Namespace) -> None:
     header("Stream", "Loss", "Avoidable, at least", "MRR", "Improved MRR", *SIGNALS)
     for file in options.files:
-        (model,) = study.diagnose(file, negatives=options.negatives, seed=options.seed).models.values()
+        (model,) = study.diagnose(read(file), negatives=NEGATIVES, seed=options.seed).models.values()
         scores = (f"{100 * mrr:.1f}" for mrr in (model.mrr, model.improved_mrr))
         row(file.name, f"{model.log_loss:.2f}", bound(model), *scores, *gains(model))
 
 
 def cost(options: argparse.Namespace) -> None:
-    def seconds(work, *arguments, **more) -> float:
+    def timed(work, *arguments, **more) -> tuple[float, object]:
         start = time.process_time()
-        work(*arguments, threads=1, **more)
-        return time.process_time() - start
+        result = work(*arguments, **more)
+        return time.process_time() - start, result
 
     header(
-        "Stream", "Evaluate counts", "Evaluate counts-plus", "Diagnose counts, with the page", "Of the budget"
+        "Stream",
+        "Evaluate counts",
+        "Evaluate counts-plus",
+        "Diagnose counts",
+        "Page",
+        "Ratio",
+        "With the page",
     )
     # Loading the kernels is not charged to whichever comes first.
     study.diagnose(study.copying_stream(nodes=50, events=1000)[0])
     for file in options.files:
-        events = study.read_events(file)
-        own, plus = (seconds(study.evaluate, events, name) for name in ("counts", "counts-plus"))
+        events = read(file)
+        own, plus = (timed(study.evaluate, events, name, threads=1)[0] for name in ("counts", "counts-plus"))
+        spent, diagnosis = timed(study.diagnose, events, "counts", threads=1)
         with tempfile.TemporaryDirectory() as out:
-            spent = seconds(study.diagnose, events, "counts", out=out)
-        row(file.name, f"{own:.1f}", f"{plus:.1f}", f"{spent:.1f}", f"{spent / (own + 2 * plus):.2f}")
+            page, _ = timed(write_diagnosis, Path(out), diagnosis.tables, file.name, "strict", "")
+        ratios = (f"{seconds / (own + 2 * plus):.2f}" for seconds in (spent, spent + page))
+        row(file.name, *(f"{seconds:.1f}" for seconds in (own, plus, spent, page)), *ratios)
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (copying, null, real, cost)}
+    tables = {table.__name__: table for table in (blame, share, null, real, cost)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("table", choices=tables)
     parser.add_argument("files", nargs="*", type=Path)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--negatives", default=NEGATIVES, help="for copying and real")
     chosen = parser.parse_args()
     tables[chosen.table](chosen)

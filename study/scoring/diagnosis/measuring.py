@@ -18,7 +18,7 @@ from study.streams.negatives import Sampler
 from study.streams.queries import Chunk
 from study.threads import one_blas_thread
 
-FEWEST_FITTED, MOST_FITTED = 4_000, 25_000
+FEWEST_FITTED, MOST_FITTED = 4_000, 10_000
 """How many validation queries the fits take: as many as have five million candidates, within these bounds."""
 _FITTED_CANDIDATES = 5_000_000
 _PIECE_QUERIES, _PIECE_CANDIDATES = 1024, 1 << 16

@@ -16,7 +16,7 @@ from study.scoring.stored import SpooledScores
 from study.streams.reading.table import TableSource, open_table
 
 MAX_MODELS = 32
-"""Each holds a sample of about 150 MB at most while its forecasts are fitted."""
+"""Each holds a sample of about 80 MB at most while its forecasts are fitted."""
 
 ScoreSources = Mapping[str, TableSource] | Sequence[str | os.PathLike[str]] | TableSource
 """Tables by label, or files, which are labelled by their names."""

@@ -46,7 +46,8 @@ class Challenger(Predictor):
     def __init__(self, sampler: Sampler) -> None:
         self._plus, self._pool = CountsPlus(), len(sampler.events.pool)
         self._training_pairs: csr_array | None = None
-        if sampler.negatives.startswith(("historical", "official")):
+        partial = sampler.width("test") < self._pool
+        if partial and sampler.negatives.startswith(("historical", "official")):
             training = sampler.events.head(sampler.split.validation)
             pairs = (np.ones(len(training), np.bool_), (training.src, training.dst))
             self._training_pairs = csr_array(pairs, shape=(training.nodes, training.nodes))
@@ -61,22 +62,31 @@ class Challenger(Predictor):
         self._weights = parameters["weights"]
 
     def replay(self, events: Events, queries: Queries) -> Floats:
+        united = queries.united(events)
+        scores, columns = self._features(events, united.queries if united else queries)
+        if united:
+            scores, columns = scores.take(united.places), columns.take(united.places, axis=1)
+        lengths = np.diff(queries.offsets)
+        columns[LISTING] = self._listing(queries)
+        columns[CHALLENGER] = log_softmax(scores, queries.offsets) + np.repeat(np.log(lengths), lengths)
+        columns[CHALLENGER + 1 :] = np.log(np.exp(columns[CHALLENGER]) + _FLOORS)
+        self.columns = columns
+        return scores
+
+    def _features(self, events: Events, queries: Queries) -> tuple[Floats, Singles]:
+        """The scores, and the columns with all that does not depend on a candidate's list."""
         shares = self._plus.contributions(events, queries)
         scores = np.zeros(len(queries.candidates))
         for share in shares.values():
             scores += share
-        self.columns = np.empty((len(COLUMN_SIGNALS), len(scores)), np.float32)
-        for column, feature in zip(self.columns, SCREENING, strict=False):
+        columns = np.empty((len(COLUMN_SIGNALS), len(scores)), np.float32)
+        for column, feature in zip(columns, SCREENING, strict=False):
             # A feature without weight never varied in training, and stays out.
             np.multiply(shares[feature], 1 / (self._weights[feature] or 1), out=column, casting="same_kind")
         # These log-probabilities back off to popularity, which is another signal. What lies well above a
         # uniform chance comes from their own counts.
-        self.columns[_SMOOTHED] = np.log1p(np.exp(self.columns[_SMOOTHED]) * np.float32(self._pool))
-        self.columns[LISTING] = self._listing(queries)
-        lengths = np.diff(queries.offsets)
-        self.columns[CHALLENGER] = log_softmax(scores, queries.offsets) + np.repeat(np.log(lengths), lengths)
-        self.columns[CHALLENGER + 1 :] = np.log(np.exp(self.columns[CHALLENGER]) + _FLOORS)
-        return scores
+        columns[_SMOOTHED] = np.log1p(np.exp(columns[_SMOOTHED]) * np.float32(self._pool))
+        return scores, columns
 
     def _listing(self, queries: Queries) -> Floats | float:
         """The log-odds that historical negatives take from a source's training destinations.
