@@ -37,7 +37,7 @@ def bound(model) -> str:
 
 
 def gains(model) -> list[str]:
-    return [f"{own.gain:.2f}" if own.found else f"({own.gain:.2f})" for own in model.signals.values()]
+    return [f"{own.gain:.2f}" if own.found else f"({own.gain:z.2f})" for own in model.signals.values()]
 
 
 def read(file: Path) -> study.Events:

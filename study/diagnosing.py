@@ -4,12 +4,16 @@ import os
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
 from study.errors import StudyError
 from study.files import parquet_bytes
+from study.mechanisms.copying.evaluation import TWIN_NEGATIVES, load_with_oracle
+from study.mechanisms.copying.twin_folder import is_twin
+from study.mechanisms.exports import Export, is_export
 from study.prediction.plugins import columns_for
 from study.prediction.registry import make_predictor
 from study.progress import Progress, silent
@@ -32,6 +36,7 @@ from study.scoring.diagnosis.task import StreamTask
 from study.scoring.evaluation import thread_count
 from study.scoring.protocols import choose_protocol
 from study.streams.events import Events
+from study.streams.negatives import default_negatives
 from study.streams.reading.benchmarks import load_stream
 from study.streams.reading.events import EventSource
 from study.streams.reading.table import MAX_ROWS
@@ -57,8 +62,9 @@ def diagnose(
     Everything is fitted on the validation queries and measured on the test queries.
 
     Args:
-        events: as for `evaluate`, or a folder that `export_candidates` or `diagnose` wrote. A folder fixes
-            the schedule, negatives and seed, and brings the models that were diagnosed in it.
+        events: as for `evaluate`, or the folder of a twin or a generated export. A folder from
+            `export_candidates` or `diagnose` also fixes the schedule, negatives and seed, and brings the
+            models that were diagnosed in it.
         predictors: one or a list, each as for `evaluate`. With no model at all, "counts".
         scores: of models trained elsewhere, for the rows of an export: files or frames with `query`,
             `candidate` and `score`, on any scale, higher for likelier. Give a list of files, or a
@@ -171,6 +177,11 @@ def task_folder(data: object) -> Path | None:
     return None
 
 
+def is_data_folder(data: str) -> bool:
+    """Whether it is one of our folders, which fix their own columns and ids."""
+    return bool(task_folder(data)) or is_export(Path(data)) or is_twin(Path(data))
+
+
 def check_diagnosis_folder(out: Path, entries: Mapping[str, Entry]) -> None:
     """Refuse before any work what could not be written afterwards."""
     manifest = read_task_manifest(out)
@@ -198,19 +209,26 @@ def _task(
 ) -> StreamTask:
     rules = choose_protocol(protocol, schedule, negatives)
     if (folder := task_folder(data)) is None:
-        events = data if isinstance(data, Events) else load_stream(data, extra=extra)
-        task = StreamTask(events, rules.schedule, rules.negatives_for(events), seed or 0)
-    else:
-        task = StreamTask.load(folder / STREAM, read_task_manifest(folder) or {})
-        asked = {
-            "schedule": rules.schedule if protocol else schedule,
-            "negatives": rules.negatives,
-            "seed": seed,
-        }
-        for option, value in asked.items():
-            if value not in (None, fixed := getattr(task, option)):
-                raise StudyError(f"{folder} fixes the {option} at {fixed}, not {value}: leave the option out")
+        events, usual = _stream(data, extra)
+        return StreamTask(events, rules.schedule, rules.negatives or usual, seed or 0)
+    task = StreamTask.load(folder / STREAM, read_task_manifest(folder) or {})
+    asked = {"schedule": rules.schedule if protocol else schedule, "negatives": rules.negatives, "seed": seed}
+    for option, value in asked.items():
+        if value not in (None, fixed := getattr(task, option)):
+            raise StudyError(f"{folder} fixes the {option} at {fixed}, not {value}: leave the option out")
     return task
+
+
+def _stream(data: EventSource, extra: bool | list[str]) -> tuple[Events, str]:
+    """The events, and the negatives that `study evaluate` would give them."""
+    if isinstance(data, str | os.PathLike) and is_export(Path(data)):
+        events = Export(Path(data)).events()
+        # Its files count nodes from 1.
+        return replace(events, ids=events.ids + 1), "official"
+    if isinstance(data, str | os.PathLike) and is_twin(Path(data)):
+        return load_with_oracle(str(data))[0], TWIN_NEGATIVES
+    events = data if isinstance(data, Events) else load_stream(data, extra=extra)
+    return events, default_negatives(events)
 
 
 def _files_to_keep(entries: Mapping[str, Entry], task: StreamTask, draft: Path) -> dict[str, Path]:

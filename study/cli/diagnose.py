@@ -27,7 +27,7 @@ commands = typer.Typer()
 Data = Annotated[
     str,
     typer.Argument(
-        metavar="DATA", help="An edge list, a benchmark, or a folder that export or diagnose wrote."
+        metavar="DATA", help="An edge list, a benchmark, or a folder from export, diagnose, generate or twin."
     ),
 ]
 Seed = Annotated[
@@ -147,13 +147,13 @@ def _read(
     data: str, columns: str | None, bipartite: bool | None, skip: bool, root: Path | None, extra: Any
 ) -> Any:
     """The events, or the folder that holds them."""
-    from study.diagnosing import task_folder
+    from study.diagnosing import is_data_folder
     from study.streams.reading.benchmarks import load_stream
 
-    if (folder := task_folder(data)) is not None:
+    if is_data_folder(data):
         if columns is not None or bipartite is not None:
-            raise StudyError(f"{folder} fixes its own columns and ids: drop --columns and --bipartite")
-        return folder
+            raise StudyError(f"{data} fixes its own columns and ids: drop --columns and --bipartite")
+        return data
     events = load_stream(
         data, columns=columns, bipartite=bipartite, root=root, extra=extra, skip_bad_rows=skip
     )

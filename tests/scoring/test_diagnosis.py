@@ -221,3 +221,11 @@ def test_no_claim_is_made_within_error(copying):
 
 def test_the_result_tables_know_every_signal():
     assert schema.SIGNALS == SIGNALS
+
+
+def test_counts_on_uci_misses_replies(data):
+    """A prototype of the method gave a loss of 1.76, a bound of 0.71, and gains of 0.51, 0.31 and 0.12."""
+    model = study.diagnose(data / "ml_uci.csv", negatives="uniform:100", threads=1).models["counts"]
+    gains = [model.signals[name].gain for name in ("replies", "activity", "repeats", "neighbours")]
+    assert gains == pytest.approx([0.51, 0.31, 0.12, 0], abs=0.06)
+    assert model.log_loss == pytest.approx(1.76, abs=0.08) and 0.65 < model.avoidable_at_least < 0.9

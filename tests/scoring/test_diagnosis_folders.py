@@ -128,6 +128,17 @@ def test_a_benchmarks_split_and_negatives_survive_a_folder(frame, tmp_path):
     assert task.numbers[events.src].max() < task.numbers[events.dst].min()
 
 
+def test_a_generated_export_takes_the_files_that_score_takes(tmp_path):
+    point = ["--set", "nodes=20", "--set", "events=400", "--set", "repeat=0.5"]
+    CliRunner().invoke(app, ["generate", "--mechanism", "copying", *point, "--out", str(tmp_path)])
+    queries = study.diagnose(tmp_path, scores=tmp_path / "truth/oracle.csv").queries
+    test = pl.read_csv(tmp_path / "events.csv").filter(split="test")
+    assert queries["query", "source", "destination"].rows() == test["idx", "u", "i"].rows()
+    truth = pl.read_csv(tmp_path / "truth/oracle.csv")
+    true = truth.join(test, left_on=["query", "candidate"], right_on=["idx", "i"])["probability"]
+    assert queries["log_loss"].mean() == pytest.approx(-true.log().mean(), abs=0.15)
+
+
 def test_kept_scores_spare_a_second_training(frame, tmp_path, no_page):
     first, fits = study.diagnose(frame, [MINE, "edgebank"], out=tmp_path, **OPTIONS), Popular.fits
     with pytest.raises(study.StudyError, match="keeps the scores of mine"):

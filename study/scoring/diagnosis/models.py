@@ -51,8 +51,10 @@ def list_models(
     given += [(label, Entry(scores=source)) for label, source in _labelled(scores)]
     labels = [label for label, _ in given]
     for label, entry in given:
-        if not label or labels.count(label) > 1:
-            raise StudyError(f"each model needs a label of its own, and {label!r} is none: rename one")
+        if not label:
+            raise StudyError("a model's label is empty: give it one")
+        if labels.count(label) > 1:
+            raise StudyError(f"two models are labelled {label!r}: leave one out, or give it another label")
         # A mistake in the last one should not cost the fits before it.
         if entry.part is None:
             open_table(entry.scores)
