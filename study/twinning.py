@@ -99,7 +99,8 @@ def twin(
     scores = scores_beside(real, made, parts, seed, progress)
     sides = {"real": real, "twin": made.events}
     shapes = {side: measure_shape(events, made.model.setting.times) for side, events in sides.items()}
-    findings = write_twin_page(Path(out), len(real), made.weights, shapes, scores)
+    tied = pl.DataFrame({"src": real.src, "time": real.time}).is_duplicated().sum() / len(real)
+    findings = write_twin_page(Path(out), len(real), made.weights, shapes, scores, tied)
     return Twin(made.model, made.events, made.weights, findings)
 
 

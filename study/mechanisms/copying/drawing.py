@@ -27,7 +27,6 @@ from study.mechanisms.copying.lists import (
 from study.mechanisms.copying.rules import (
     NO_SOURCE,
     UNIFORM,
-    Rule,
     knows_everyone,
     pick,
     propose,
@@ -57,30 +56,36 @@ def draw_events(
     key: np.uint64,
     src: Codes,
     dst: Codes,
+    used: np.ndarray,
 ) -> None:
-    """Fill `src` and `dst`. Where pairs never repeat, a source that has sent to everyone gives way."""
+    """Fill `src` and `dst`, and a row of `used` for each with the rules that gave them.
+
+    Where pairs never repeat, a source that has sent to everyone gives way to another.
+    """
     senders = side(past, False)[1]
     src[:] = dst[:] = -1
     for event in range(len(src)):
         if len(clock.gaps) == 0 and event + 4 * _LEAD < len(src):
             _look_ahead(past, sources, destinations, key, event, src, dst)
         source_key, own_key = _substream(key, 2 * event), _substream(key, 2 * event + 1)
-        rule = _rule(sources, context(past, clock, event, NO_SOURCE), source_key)
+        used[0, event] = index = _rule_index(sources, context(past, clock, event, NO_SOURCE), source_key)
+        rule = rule_at(sources.table, index)
         source, attempt = pick(past, rule, NO_SOURCE, _substream(source_key, 1)), 2
         while never_repeats and knows_everyone(past, source):
             source, attempt = int(random_share(source_key, attempt) * senders), attempt + 1
-        rule = _rule(destinations, context(past, clock, event, source), own_key)
+        used[1, event] = index = _rule_index(destinations, context(past, clock, event, source), own_key)
+        rule = rule_at(destinations.table, index)
         destination = pick(past, rule, source, _substream(own_key, 1))
         src[event], dst[event] = source, destination
         record(past, event, source, destination)
 
 
 @inlined
-def _rule(choice: Choice, row: int, key: np.uint64) -> Rule:
+def _rule_index(choice: Choice, row: int, key: np.uint64) -> int:
     share, index = random_share(key, 0), np.int64(0)
     for rule in range(len(choice.table) - 1):
         index += choice.cumulative[row, rule] <= share
-    return rule_at(choice.table, index)
+    return int(index)
 
 
 @inlined
@@ -94,7 +99,7 @@ def _look_ahead(
     """
     everyone, ahead = list_of(past, SOURCES, NO_SOURCE), event + 4 * _LEAD
     source_key = _substream(key, 2 * ahead)
-    rule = _rule(sources, np.int64(0), source_key)
+    rule = rule_at(sources.table, _rule_index(sources, np.int64(0), source_key))
     share = random_share(_substream(_substream(source_key, 1), 0), 0)
     if rule.kind == SOURCES and rule.log_memory == 0:
         dst[ahead] = place = ahead - 1 - int(share * ahead)
@@ -116,5 +121,5 @@ def _look_ahead(
     ahead -= 2 * _LEAD
     if src[ahead] >= 0:
         source, own_key = np.int64(src[ahead]), _substream(key, 2 * ahead + 1)
-        rule = _rule(destinations, np.int64(0), own_key)
+        rule = rule_at(destinations.table, _rule_index(destinations, np.int64(0), own_key))
         expect_node(past, propose(past, rule, source, _substream(_substream(own_key, 1), 0)))

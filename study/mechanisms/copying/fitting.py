@@ -9,8 +9,8 @@ import numpy as np
 from study.arrays import Codes, Floats, Ints
 from study.compiled import vectorised
 from study.errors import StudyError
-from study.mechanisms.copying.calibration import EVENT_KINDS, calibrated, event_kinds
-from study.mechanisms.copying.contexts import DESTINATION_CONTEXTS, GAPS, IDLES, PERIODS, SOURCE_CONTEXTS
+from study.mechanisms.copying.calibration import calibrated
+from study.mechanisms.copying.contexts import DESTINATION_CONTEXTS, GAPS, IDLES, SOURCE_CONTEXTS
 from study.mechanisms.copying.model import (
     MAX_EVENTS,
     MAX_NODES,
@@ -60,14 +60,6 @@ class FittedModel(NamedTuple):
     destination_shares: Floats
 
 
-class _FittedMixture(NamedTuple):
-    """`contexts` are those of the events used, and `credit` how many of each kind each rule explains."""
-
-    mixture: Mixture
-    contexts: Ints
-    credit: Floats
-
-
 def fit_model(events: Events) -> FittedModel:
     src, dst, nodes, sources = _anonymous(events)
     if nodes < 2:
@@ -85,32 +77,23 @@ def fit_model(events: Events) -> FittedModel:
     lookups = np.bincount(src[first], minlength=nodes)[src].mean()
     count = min(FITTED_EVENTS, max(int(_MOST_LOOKUPS / lookups), _FEWEST_FITTED))
     chosen = np.sort(np.random.default_rng(0).permutation(len(src))[:count])
-    kinds = event_kinds(src, dst)
 
-    def fitted(rules: list[CopyRule], of_source: bool) -> _FittedMixture:
+    def fitted(rules: list[CopyRule], of_source: bool) -> tuple[Mixture, Ints]:
+        """Also gives the contexts of the chosen events."""
         across = ("popular",) if of_source else ONE_SIDED
         rules = [rule for rule in rules if not (sources and rule.name in across)]
         contexts, chances = setting.chances(rules, src, dst, chosen, of_source)
-        weights = _weights_by_context(
-            chances, contexts, SOURCE_CONTEXTS if of_source else DESTINATION_CONTEXTS
-        )
-        chances *= weights[contexts]
-        credit = np.zeros((PERIODS * EVENT_KINDS, len(rules)))
-        _credit_rules(chances, kinds[0 if of_source else 1][chosen], np.ones_like(credit), credit)
-        return _FittedMixture(Mixture(tuple(rules), weights), contexts, credit)
+        shape = SOURCE_CONTEXTS if of_source else DESTINATION_CONTEXTS
+        return Mixture(tuple(rules), _weights_by_context(chances, contexts, shape)), contexts
 
-    source = fitted(_rules(_SOURCE_MEMORIES, fresh=False), of_source=True)
+    source, source_contexts = fitted(_rules(_SOURCE_MEMORIES, fresh=False), of_source=True)
     # Where pairs never repeat, no rule can repeat one.
     rules = [] if (first | loops).all() else _rules(_REPEAT_MEMORIES | _MEMORIES, fresh=False)
     rules += _rules(_MEMORIES | _FRESH_MEMORIES, fresh=True) + ([CopyRule("self")] if loops.any() else [])
-    destination = fitted(rules, of_source=False)
-    model = CopyingModel(setting, source.mixture, destination.mixture)
-    model = calibrated(model, kinds, (source.credit, destination.credit))
-    return FittedModel(
-        model,
-        model.source.weights[source.contexts].mean(axis=0),
-        model.destination.weights[destination.contexts].mean(axis=0),
-    )
+    destination, contexts = fitted(rules, of_source=False)
+    model = calibrated(CopyingModel(setting, source, destination), src, dst)
+    source_shares = model.source.weights[source_contexts].mean(axis=0)
+    return FittedModel(model, source_shares, model.destination.weights[contexts].mean(axis=0))
 
 
 def distinct_times(events: Events) -> Floats:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from study.arrays import Floats, Ints
+from study.arrays import Codes, Floats, Ints
 from study.mechanisms.copying import kernels, lists, rules
 from study.mechanisms.copying.contexts import Clock
 from study.mechanisms.copying.drawing import Choice, draw_events
@@ -132,19 +132,28 @@ class CopyingModel:
     destination: Mixture
 
     def simulate(self, seed: int) -> Events:
+        return self.setting.events(*self.draw(seed)[:2])
+
+    def draw(self, seed: int) -> tuple[Codes, Codes, np.ndarray]:
+        """Sources, destinations, and for both the index of the rule that gave each, shape (2, events)."""
         count, used = len(self.setting.times), self.destination.rules
-        src, dst = np.empty(count, np.int32), np.empty(count, np.int32)
+        src, dst, made_by = (
+            np.empty(count, np.int32),
+            np.empty(count, np.int32),
+            np.empty((2, count), np.uint8),
+        )
         draw_events(
             self.setting.empty_past([*self.source.rules, *used], count, counting=False),
             self.setting.clock,
             self.source.choice,
             self.destination.choice,
-            all(rule.fresh for rule in used),
+            all(rule.fresh or rule.name == "self" for rule in used),
             np.random.SeedSequence(seed).generate_state(1, np.uint64)[0],
             src,
             dst,
+            made_by,
         )
-        return self.setting.events(src, dst)
+        return src, dst, made_by
 
     def oracle(self) -> "CopyingOracle":
         return CopyingOracle(self)

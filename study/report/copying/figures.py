@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
-from study.report.copying.measures import correlations, laws, profile, size_keys
+from study.report.copying.measures import correlations, laws, leading_key, profile, size_keys
 from study.report.families import shade_key
 from study.report.figures.estimation import BOUND
 from study.report.finding import largest_sample
@@ -62,7 +62,8 @@ def rules_by_predictors(results: Results) -> Iterator[Plot]:
 def entropy_against_bound(results: Results) -> Iterator[Plot]:
     if (sizes := correlations(results).head(_MOST_PANELS)).is_empty():
         return
-    keys, shade = size_keys(results), shade_key(results)
+    keys, leading = size_keys(results), leading_key(results)
+    shade = leading["key"] if leading else shade_key(results)
     numbers = laws(results).join(sizes.select(keys), on=keys, maintain_order="left")
 
     def draw() -> Figure:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from study.report.copying.measures import correlations, key_effects, profile
+from study.report.copying.measures import correlations, key_effects, leading_key, profile
 from study.report.finding import Finding, largest_sample, median
-from study.report.text import counted, listed, span, with_error
+from study.report.text import counted, listed, number, plain, span, with_error
 from study.report.variation import FEWEST_MODELS, beyond_chance
 from study.results.tables import Results
 
@@ -32,6 +32,9 @@ def tradeoff(results: Results) -> Iterator[Finding]:
         f"The entropy per event and the bound have rank correlation {span(values)} across "
         f"{span(found['points'], 1)} grid points of one size, from {found['histories'].sum():,} histories."
     )
+    if (key := leading_key(results)) and None not in (key["correlation_low"], key["correlation_high"]):
+        ends = [f"{number(key[f'correlation_{end}'], 2)} at {plain(key[end])}" for end in ("low", "high")]
+        evidence += f" Within one {key['key']}, the key that moves the bound most, it is {listed(ends)}."
     yield Finding(claim, evidence, {"entropy_bound_correlation": median(values)})
 
 

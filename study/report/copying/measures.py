@@ -1,5 +1,7 @@
 """What the rows say about each rule's learnable part, and about the tradeoff."""
 
+from typing import Any
+
 import polars as pl
 
 from study.report.attainment import pooled_ratios
@@ -63,11 +65,25 @@ def correlations(results: Results) -> pl.DataFrame:
     return found.drop_nulls("correlation").sort(size_keys(results))
 
 
+def _correlation(results: Results, points: pl.DataFrame) -> pl.Expr:
+    """The median over sizes."""
+    sizes = points.group_by(size_keys(results)).agg(value=rank_correlation("entropy_mean", "cr_bound_mean"))
+    return pl.lit(sizes["value"].median(), pl.Float64)
+
+
+def leading_key(results: Results) -> dict[str, Any] | None:
+    """The row of `key_effects` for the key that moves the bound most."""
+    if (effects := key_effects(results)).is_empty():
+        return None
+    return effects.sort(pl.col("bound_change_mean").log1p().abs()).row(-1, named=True)
+
+
 @measured_once
 def key_effects(results: Results) -> pl.DataFrame:
     """From each key's lowest value to its highest, with all else the same: the change in entropy and bound.
 
-    `tradeoffs` counts the `pairs` of grid points in which one of the two rose and the other fell.
+    `tradeoffs` counts the `pairs` of grid points in which one of the two rose and the other fell. The
+    correlations are those of entropy with bound among the points at either value.
     """
     points, effects = laws(results), []
     for key in results.varied if len(points) else ():
@@ -90,6 +106,8 @@ def key_effects(results: Results) -> pl.DataFrame:
                     (pl.col("entropy_change") * pl.col("bound_change") < 0).sum().alias("tradeoffs"),
                     *mean_of("entropy_change")[:2],
                     *mean_of("bound_change")[:2],
+                    correlation_low=_correlation(results, first),
+                    correlation_high=_correlation(results, last),
                 )
             )
     return pl.concat(effects) if effects else pl.DataFrame()

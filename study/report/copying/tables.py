@@ -38,6 +38,8 @@ def tradeoff_by_key(results: Results) -> Iterator[ReportTable]:
                 "Bound (%)": error_cell("bound_change_mean", "bound_change_se", 100),
                 "Tradeoffs": plain_cell("tradeoffs"),
                 "Pairs": plain_cell("pairs"),
+                "Correlation at low": number_cell("correlation_low", 2),
+                "Correlation at high": number_cell("correlation_high", 2),
             },
         )
 

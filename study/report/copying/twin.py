@@ -49,13 +49,18 @@ def write_twin_page(
     weights: pl.DataFrame,
     shapes: Mapping[str, tuple[pl.DataFrame, pl.DataFrame]],
     scores: pl.DataFrame,
+    tied: float,
 ) -> list[str]:
-    """Write the page, and give its findings. `shapes` has measures and curves for "real" and for "twin"."""
+    """Write the page, and give its findings.
+
+    `shapes` has measures and curves for "real" and for "twin". `tied` is the share of real events whose
+    source has another at the same time.
+    """
     measures = compare_measures(shapes["real"][0], shapes["twin"][0])
     curves = pl.concat(
         own.select(pl.lit(side).alias("stream"), pl.all()) for side, (_, own) in shapes.items()
     )
-    findings = [*_score_findings(scores), _shape_finding(measures)]
+    findings = [*_score_findings(scores), _shape_finding(measures), *_tie_findings(tied)]
     figures = {"Shape": [_shape_plot(curves)]} | ({"Scores": [_score_plot(scores)]} if len(scores) else {})
     tables = [table for table in _tables(weights, measures, scores) if len(table.numbers)]
     scope = f"{counted(events, 'event')} on each side"
@@ -103,6 +108,15 @@ def _shape_finding(measures: pl.DataFrame) -> Finding:
         f"The twin differs on {len(apart)} of {len(measures)} measures of shape.",
         f"These are off by {rule} (real, twin): {listed(named)}.",
     )
+
+
+def _tie_findings(tied: float) -> Iterator[Finding]:
+    if tied > _SHARE_GAP:
+        yield Finding(
+            f"{tied:.0%} of the real events share a source and a time, and none of the twin's do.",
+            "Such events are never each other's negatives, which raises the real scores only. Under the "
+            "strict schedule they would instead be hidden from each other, which lowers them.",
+        )
 
 
 def _score_findings(scores: pl.DataFrame) -> Iterator[Finding]:
