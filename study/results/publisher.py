@@ -1,5 +1,6 @@
 """The steps by which a study reaches MLflow. They run in the process that `mlflow_process` starts."""
 
+import sys
 import tempfile
 import threading
 import time
@@ -25,6 +26,8 @@ from study.results.view import View
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
+_OPTIONAL_FOR_MLFLOW = ("pandas", "pyarrow", "scipy")
+"""It loads these if it finds them, which takes a quarter of its import. A folder's database needs none."""
 _SEND_EVERY = 1.0, 60.0
 """The least and most seconds between bundles of parts. In between, a fiftieth of the time so far."""
 
@@ -44,8 +47,12 @@ class Publisher:
 
     def prepare(self) -> None:
         """The slow steps that need no study and write nothing to its folder."""
+        hidden = [] if self._uri else [name for name in _OPTIONAL_FOR_MLFLOW if name not in sys.modules]
+        sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
         import mlflow.store.tracking.sqlalchemy_store  # noqa: F401
 
+        for name in hidden:
+            del sys.modules[name]
         if not self._uri and not (self._home / DATABASE).exists():
             make_empty(self._scratch)
 
