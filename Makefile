@@ -1,6 +1,7 @@
 PYTHON ?= python3
 OUT ?= results/paper
 BIN := .venv/bin
+COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --no-header --no-annotate
 
 .PHONY: run test lint pins
 
@@ -18,15 +19,16 @@ lint: .venv/test-ready
 
 pins: .venv/test-ready
 	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/uv pip compile --quiet --no-header --no-annotate --extra test --output-file pins.txt pyproject.toml
+	$(COMPILE) --output-file pins.txt
+	$(COMPILE) --extra test --constraint pins.txt --output-file .ci/pins.txt
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/run-ready: pyproject.toml pins.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --constraint pins.txt --editable ".[explorer]"
+.venv/run-ready: pyproject.toml .ci/pins.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint .ci/pins.txt --editable ".[explorer]"
 	touch $@
 
-.venv/test-ready: pyproject.toml pins.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --constraint pins.txt --editable ".[test]"
+.venv/test-ready: pyproject.toml .ci/pins.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint .ci/pins.txt --editable ".[test]"
 	touch $@ .venv/run-ready

@@ -33,13 +33,13 @@ from study.scoring.diagnosis.models import (
 from study.scoring.diagnosis.records import Diagnosis
 from study.scoring.diagnosis.summaries import summarise_queries
 from study.scoring.diagnosis.task import StreamTask
-from study.scoring.evaluation import thread_count
 from study.scoring.protocols import choose_protocol
 from study.streams.events import Events
 from study.streams.negatives import default_negatives
 from study.streams.reading.benchmarks import load_stream
 from study.streams.reading.events import EventSource
 from study.streams.reading.table import MAX_ROWS
+from study.threads import thread_count
 
 _EXPORTED = ("events", "nodes", "candidates")
 

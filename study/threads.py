@@ -1,5 +1,6 @@
 """Putting a second core to work, and keeping BLAS to one."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -8,11 +9,22 @@ from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from study.errors import StudyError
+
 T = TypeVar("T")
 R = TypeVar("R")
 _AHEAD = 2
 
 _controller = cache(ThreadpoolController)
+
+
+def thread_count(threads: int | None) -> int:
+    """As many as were asked for, or one for each core that this process may use."""
+    if threads is not None:
+        if threads < 1:
+            raise StudyError(f"threads must be 1 or more, not {threads}")
+        return threads
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def read_ahead(items: Iterator[T]) -> Iterator[T]:

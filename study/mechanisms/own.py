@@ -90,9 +90,9 @@ class _Own(Mechanism):
 
     def _checked(self, layout: Layout) -> Layout:
         blank = replace(layout, grid={})
-        taken = {name for table in blank.generated_tables for name in blank.schema(table)} - {"nodes"} | {
-            "table"
-        }
+        columns = {name for table in blank.generated_tables for name in blank.schema(table)}
+        # A failed unit's keys stand beside `table`, and the explorer's rows beside `study`.
+        taken = columns - {"nodes"} | {"table", "study"}
         if clash := sorted(taken & set(layout.grid)):
             raise StudyError(
                 f"grid.{clash[0]} is also a column of the results: rename it in {self._part.name}"

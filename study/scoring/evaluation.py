@@ -1,6 +1,5 @@
 """Fit on the first 70% of a stream, choose on the next 15%, and rank the last 15%."""
 
-import os
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -24,22 +23,13 @@ from study.streams.queries import Chunk
 from study.streams.reading.events import EventSource, read_events
 from study.streams.schedules import check_schedule
 from study.streams.splits import split_events
-from study.threads import read_ahead
+from study.threads import read_ahead, thread_count
 
 TIES: Ties = "midrank"
 VALIDATION_QUERIES = 200_000
 """A larger validation split is subsampled to this size, where an MRR's standard error is about 0.001."""
 # A re-ranker's thousands of weights belong in a saved predictor only, and no predictor grades itself.
 _UNREPORTED = ("networks", "validation_mrr")
-
-
-def thread_count(threads: int | None) -> int:
-    """As many as were asked for, or one for each core that this process may use."""
-    if threads is not None:
-        if threads < 1:
-            raise StudyError(f"threads must be 1 or more, not {threads}")
-        return threads
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def evaluate(

@@ -15,7 +15,7 @@ from study.errors import StudyError
 from study.prediction.protocol import Predictor
 from study.prediction.registry import make_predictor
 from study.progress import Progress, silent
-from study.scoring.evaluation import thread_count, training_for
+from study.scoring.evaluation import training_for
 from study.serving.choosing import best_places, earlier_destinations, whole_pool_queries
 from study.serving.saved import check_built_in, check_target, read_predictor, write_predictor
 from study.streams.events import Events
@@ -24,6 +24,7 @@ from study.streams.reading.columns import ColumnSpec
 from study.streams.reading.events import EventSource, append_events, parse_time, read_events
 from study.streams.schedules import check_schedule
 from study.streams.splits import split_events
+from study.threads import thread_count
 
 Time = float | date | np.datetime64 | str
 

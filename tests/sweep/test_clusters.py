@@ -177,3 +177,8 @@ def test_the_private_names_of_ray_that_we_use_have_not_moved():
         assert services.get_node_ip_address() == "127.0.0.1"
     assert callable(AuthenticationTokenLoader.instance().reset_cache)
     assert callable(state.state.get_cluster_config)
+
+
+def test_nodes_get_the_versions_that_are_tested():
+    pins, tested = (set((ROOT / name).read_text().splitlines()) for name in ("pins.txt", ".ci/pins.txt"))
+    assert pins < tested

@@ -1,17 +1,20 @@
 """Estimates of a whole causal model, edge by edge."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 
 from study.arrays import Bools, Floats, Ints
-from study.estimation.problems import Problems, reduce_flips, reduce_triggers
+from study.estimation.problems import TABLED_EDGES, Problems, reduce_flips, reduce_triggers
 from study.estimation.sparse import fit_sparse
 from study.mechanisms.causal.methods import Method, check_size, parse_method
 from study.mechanisms.causal.simulation import History
+from study.mechanisms.protocol import Problem
 from study.resolver import PartSource
+from study.threads import one_blas_thread, thread_count
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,24 @@ def fit_edges(problems: Problems, method: Method, edges: range, support: Bools |
     return Fit(theta.T, error.T, estimated.T, strength.T, list(status), *map(np.array, per_child))
 
 
-def estimate(history: History, method: PartSource = "mle", **settings: Any) -> Fit:
+@dataclass(frozen=True)
+class EdgeProblems(Problem):
+    """One method's per-edge problems on one history. It holds no truth, but for a known support."""
+
+    method: Method
+    problems: Problems
+    support: Bools | None
+
+    def fit(self, piece: int = 0, pieces: int = 1) -> Fit:
+        edges = self.problems.edges
+        start, stop = edges * piece // pieces, edges * (piece + 1) // pieces
+        support = None if self.support is None else self.support[:, start:stop]
+        return fit_edges(self.problems, self.method, range(start, stop), support)
+
+
+def estimate(
+    history: History, method: PartSource = "mle", *, threads: int | None = None, **settings: Any
+) -> Fit:
     """Estimate theta from a history.
 
     Args:
@@ -100,6 +120,7 @@ def estimate(history: History, method: PartSource = "mle", **settings: Any) -> F
         method: "mle" (Rahman, Eq. 16), "firth", "ridge", "sparse" or "intervals", which sees no triggers.
             With the suffix ":known", each edge is fitted on its true parents only. Or your own
             `function(states, trials, successes)`, itself or as "module:name".
+        threads: all cores by default, for a built-in method past 12 edges. The result does not depend on it.
         settings: passed to the estimator, such as `scale` for "ridge".
 
     Returns:
@@ -114,4 +135,9 @@ def estimate(history: History, method: PartSource = "mle", **settings: Any) -> F
     parsed, model = parse_method(method, **settings), history.model
     check_size(parsed, model.edges, len(history))
     support = model.support if parsed.known_support else None
-    return fit_edges(reduce_history(history, parsed.data), parsed, range(model.edges), support)
+    problem = EdgeProblems(parsed, reduce_history(history, parsed.data), support)
+    pieces = 1 if parsed.part.own or model.edges <= TABLED_EDGES else min(thread_count(threads), model.edges)
+    if pieces == 1:
+        return problem.fit()
+    with one_blas_thread(), ThreadPoolExecutor(pieces) as pool:
+        return Fit.join(list(pool.map(problem.fit, range(pieces), [pieces] * pieces)))

@@ -23,7 +23,7 @@ def ranking_task(history: History, seed: int, negatives: str = "all", unit: floa
     model, events = history.model, activations(history, seed)
     sampler = candidates_for(events, negatives, seed, self_loops=False)
     training = history.until(float(events.time[sampler.split.validation]))
-    fit = estimate(training, rung_estimator(model.edges))
+    fit = estimate(training, rung_estimator(model.edges), threads=1)
     error = float(((fit.theta - model.theta) ** 2).sum()) if set(fit.status) == {"ok"} else np.inf
     # Half a trigger keeps an edge that was never triggered possible.
     rate = (np.bincount(training.edge, minlength=model.edges) + 0.5) / training.horizon

@@ -1,7 +1,6 @@
 """One history of a `Model` in a study: its problems, their assessment, and its ranking task."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,17 +8,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from study.arrays import Bools
 from study.estimation.problems import Problems
 from study.mechanisms.causal.assessment import assess
 from study.mechanisms.causal.counterfactuals import after_another_mechanism, after_shuffling
-from study.mechanisms.causal.estimators import Fit, fit_edges, reduce_history
+from study.mechanisms.causal.estimators import EdgeProblems, Fit, reduce_history
 from study.mechanisms.causal.export import export_graph
 from study.mechanisms.causal.ladder import ranking_task
-from study.mechanisms.causal.methods import Method, parse_method
+from study.mechanisms.causal.methods import parse_method
 from study.mechanisms.causal.model import Model
 from study.mechanisms.causal.simulation import History, simulate
-from study.mechanisms.protocol import Cell, Problem, Realisation
+from study.mechanisms.protocol import Cell, Realisation
 from study.resolver import Part
 from study.results.parts import Records
 from study.scoring.optimum import RankingTask
@@ -29,21 +27,6 @@ ERROR_EDGES = 45
 _EXAMPLE_EDGES = 435
 _TIMELINE_TRIGGERS = 30
 """A stored timeline lasts this many triggers per edge."""
-
-
-@dataclass(frozen=True)
-class EdgeProblems(Problem):
-    """One method's per-edge problems on one history. It holds no truth, but for a known support."""
-
-    method: Method
-    problems: Problems
-    support: Bools | None
-
-    def fit(self, piece: int = 0, pieces: int = 1) -> Fit:
-        edges = self.problems.edges
-        start, stop = edges * piece // pieces, edges * (piece + 1) // pieces
-        support = None if self.support is None else self.support[:, start:stop]
-        return fit_edges(self.problems, self.method, range(start, stop), support)
 
 
 class GraphRealisation(Realisation):

@@ -13,7 +13,7 @@ from study.mechanisms.exports import is_export
 from study.prediction.protocol import Predictor, Reference
 from study.prediction.registry import make_predictor
 from study.resolver import Part
-from study.scoring.evaluation import evaluate, evaluate_once, thread_count
+from study.scoring.evaluation import evaluate, evaluate_once
 from study.scoring.optimum import RankingTask, split_losses, temperatures
 from study.scoring.protocols import choose_protocol
 from study.scoring.records import Evaluation
@@ -22,6 +22,7 @@ from study.streams.negatives import Sampler
 from study.streams.queries import Queries
 from study.streams.reading.benchmarks import load_stream
 from study.streams.splits import split_events
+from study.threads import thread_count
 
 TWIN_NEGATIVES = "uniform:100"
 FIGURES = (
