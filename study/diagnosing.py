@@ -1,5 +1,6 @@
 """A diagnosis from end to end: the stream and the models in, the rows and the page out."""
 
+import logging
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -42,6 +43,8 @@ from study.streams.reading.table import MAX_ROWS
 from study.threads import thread_count
 
 _EXPORTED = ("events", "nodes", "candidates")
+
+log = logging.getLogger("study")
 
 
 def diagnose(
@@ -232,8 +235,10 @@ def _stream(data: EventSource, extra: bool | list[str]) -> tuple[Events, str]:
 
 
 def _files_to_keep(entries: Mapping[str, Entry], task: StreamTask, draft: Path) -> dict[str, Path]:
-    if candidate_count(task) > MAX_ROWS:
+    places = enumerate(entries.items())
+    files = {label: draft / kept_file(place) for place, (label, entry) in places if not entry.is_built_in}
+    if files and candidate_count(task) > MAX_ROWS:
+        log.warning("No scores are kept past %s candidates: ask for fewer negatives", f"{MAX_ROWS:,}")
         return {}
     (draft / "scores").mkdir()
-    places = enumerate(entries.items())
-    return {label: draft / kept_file(place) for place, (label, entry) in places if not entry.is_built_in}
+    return files
