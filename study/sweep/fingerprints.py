@@ -183,7 +183,7 @@ def _state(value: Any) -> Any:
         return None
     if isinstance(reduced, str):
         return reduced
-    maker, arguments, state, items, pairs, *_ = [*reduced, None, None, None]
+    maker, arguments, state, items, pairs = (list(reduced) + [None] * 3)[:5]
     if type(state) is dict:
         state = {
             name: member

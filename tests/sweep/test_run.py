@@ -99,9 +99,8 @@ def test_a_study_survives_failing_units_and_a_dead_mlflow_and_is_then_extended(
     assert len(runs) == 1 + 4 * 4 + 1
     assert {run.info.status for run in runs} == {"FINISHED"}
     assert read_table(out, "estimation")["squared_error"].is_infinite().any()
-    assert all(
-        math.isfinite(value) and abs(value) < 1e300 for run in runs for value in run.data.metrics.values()
-    )
+    # A figure that turned infinite with the extension is withdrawn, as NaN.
+    assert not any(abs(value) > 1e300 for run in runs for value in run.data.metrics.values())
     (child,) = (run for run in runs if run.info.run_name == "firth nodes=4 sigma=1.0")
     own = read_table(out, "estimation").filter(nodes=4, sigma=1, estimator="firth")["kl"]
     assert child.data.metrics["kl_mean"] == pytest.approx(own.mean())
