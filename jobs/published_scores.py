@@ -14,7 +14,6 @@ FILES = {"wiki": "wikipedia.csv", "uci": "ml_uci.csv", "enron": "ml_enron.csv"}
 SCHEDULES = ("event", "batch:200", "strict")
 RANKED = ("counts", "heuristic", "base3", "edgebank-window", "edgebank", "poptrack")
 CLASSIFIED = {
-    "counts-plus": "strict",
     "counts": "strict",
     "heuristic": "strict",
     "edgebank": "batch:200",

@@ -37,7 +37,7 @@ def rows() -> list[Row]:
         for name in ("wikipedia.csv", "ml_uci.csv")
     )
     drawing = [negatives_row(wiki, "wiki"), negatives_row(uci, "uci")]
-    return [*pass_rows(wiki), *plugged_in_rows(uci.head(20_000)), *drawing]
+    return [*pass_rows(wiki), *plugged_in_rows(uci.head(20_000)), overhead_row(uci), *drawing]
 
 
 def plugged_in_rows(events) -> list[Row]:
@@ -52,6 +52,40 @@ def plugged_in_rows(events) -> list[Row]:
         seconds = best_seconds(partial(ours, threads=1))
         rows.append(Row(work, "TGM's EdgeBank as a plug-in", seconds, peer_seconds, 10))
     return rows
+
+
+class Idle:
+    """A model that does nothing, so that all the time goes to the loop around it."""
+
+    def fit(self, train):
+        pass
+
+    def score(self, src, time, candidates):
+        return np.zeros(len(candidates))
+
+    def update(self, src, dst, time):
+        pass
+
+
+def overhead_row(events) -> Row:
+    """Both sides start with the candidates drawn. Ours also shuffles and renumbers them."""
+    split, evaluator = split_events(events), Evaluator("tgbl-wiki")
+    sampler = Sampler(events, split, f"historical:{NEGATIVES}", 0)
+    test, predictor = list(sampler.chunks("test", SCHEDULE)), make_predictor(Idle)
+    predictor.fit(training_for(events, split, sampler, SCHEDULE, 0, 1, silent))
+    lists = [own for chunk in test for own in np.split(chunk.queries.candidates, chunk.queries.offsets[1:-1])]
+
+    def theirs():
+        answers = (Idle().score(0, 0.0, listed) for listed in lists)
+        asked = ({"y_pred_pos": own[:1], "y_pred_neg": own[1:], "eval_metric": ["mrr"]} for own in answers)
+        return np.mean([evaluator.eval(own)["mrr"] for own in asked], dtype=np.float64)
+
+    ours, work = (
+        partial(mean_reciprocal_rank, predictor, events, test),
+        "A test pass of an idle plug-in on uci",
+    )
+    require_agreement(abs(ours() - theirs()) < 1e-6, work)
+    return Row(work, "a loop around TGB's evaluator", best_seconds(ours), best_seconds(theirs), 1)
 
 
 def pass_rows(events) -> list[Row]:
