@@ -17,26 +17,38 @@ from study.report.attainment import ratio_error
 
 
 def coverage_by_separation(folder: Path) -> pl.DataFrame:
-    """For each sigma and kind of edge, over the edges that have an estimate. Errors are across histories."""
+    """For each sigma and kind of edge, over the edges that have an estimate. Errors are across histories.
+
+    `coverage` is of all their coefficients, and `of_links` of those that are not truly zero.
+    """
     edges = []
     fits = study.read_study(folder).tables["estimation"].filter(estimator="firth")
     for index, row in enumerate(fits.iter_rows(named=True)):
         history = study.replay(folder, row)
         assert isinstance(history, study.History)
         fit = study.estimate(history, "firth")
-        covered = (np.abs(fit.theta - history.model.theta) <= Z_95 * fit.standard_error).mean(axis=0)
+        covered = np.abs(fit.theta - history.model.theta) <= Z_95 * fit.standard_error
+        links = history.model.support
+        counts = np.column_stack([covered.mean(axis=0), (covered & links).sum(axis=0), links.sum(axis=0)])
         edges += [
-            (row["sigma"], bool(separated), index, share)
-            for status, separated, share in zip(fit.status, fit.separated, covered, strict=True)
+            (row["sigma"], bool(separated), index, 1, *own)
+            for status, separated, own in zip(fit.status, fit.separated, counts.tolist(), strict=True)
             if status == "ok"
         ]
-    by, share, count = ["sigma", "separated"], pl.col("covered"), pl.col("edges")
+    by, sums = ["sigma", "separated"], ["edges", "covered", "covered_links", "links"]
+    count, covered_share, covered_links, link_count = map(pl.col, sums)
     return (
-        pl.DataFrame(edges, [*by, "history", "covered"], orient="row")
+        pl.DataFrame(edges, [*by, "history", *sums], orient="row")
         .group_by(*by, "history")
-        .agg(share.sum(), edges=pl.len())
+        .sum()
         .group_by(by)
-        .agg(count.sum(), coverage=share.sum() / count.sum(), coverage_se=ratio_error(share, count))
+        .agg(
+            count.sum(),
+            coverage=covered_share.sum() / count.sum(),
+            coverage_se=ratio_error(covered_share, count),
+            of_links=covered_links.sum() / link_count.sum(),
+            of_links_se=ratio_error(covered_links, link_count),
+        )
         .sort(by)
     )
 
