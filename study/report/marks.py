@@ -75,9 +75,9 @@ def key_scale(rows: pl.DataFrame, key: str, label: str, log: bool = False) -> tu
     )
 
 
-def loss_ceiling(medians: pl.Series) -> int:
+def loss_ceiling(medians: pl.Series, room: float = 2) -> int:
     """Well above every median. An overconfident fit's loss can be thousands of nats."""
-    return math.ceil(2 * max(medians.filter(medians.is_finite()), default=0)) + 1
+    return math.ceil(room * max(medians.filter(medians.is_finite()), default=0)) + 1
 
 
 def crosses(numbers: pl.DataFrame) -> dict[str, Look]:

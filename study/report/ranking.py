@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from study.report.comparison import BEST, verdict
+from study.report.comparison import BEHIND, BEST, verdict
 from study.report.families import family_of
 from study.results.summaries import BEST_GAP, MRR_GAP, across_models
 from study.results.tables import Results, distinct, measured_once
@@ -125,7 +125,8 @@ def paired(results: Results, by: list[str], measure: str = "mrr") -> pl.DataFram
     leaders = means.select(*by, "predictor", leads.alias("is best"))
     rows = rows.join(leaders, on=[*by, "predictor"], nulls_equal=True, maintain_order="left")
     rows = rows.with_columns((score.filter("is best").first().over(history) - score).alias("how far"))
-    summary = across_models(results, rows, [*by, "predictor", "is best"], [measure, "how far"])
+    rows = rows.with_columns(pl.col("how far").round(12).sign().alias("which way"))
+    summary = across_models(results, rows, [*by, "predictor", "is best"], [measure, "how far", "which way"])
     summary = summary.rename({"how far_mean": "behind", "how far_se": "behind_se"})
     verdicts = [
         BEST if is_best else verdict(*figures)
@@ -134,7 +135,13 @@ def paired(results: Results, by: list[str], measure: str = "mrr") -> pl.DataFram
     summary = summary.with_columns(verdict=pl.Series(verdicts)).sort(
         *by, ~pl.col("is best"), "behind", "predictor"
     )
-    return summary.drop("is best", "how far_count")
+    if measure != "mrr":
+        # A few huge losses widen the interval until it holds zero, so a tie must also pass a sign test.
+        mostly_worse = pl.col("which way_mean") * pl.col("models").sqrt() > 2
+        summary = summary.with_columns(
+            verdict=pl.when(mostly_worse).then(pl.lit(BEHIND)).otherwise("verdict")
+        )
+    return summary.drop("is best", "how far_count", "^which way.*$")
 
 
 @measured_once

@@ -44,11 +44,12 @@ def prediction(results: Results) -> Iterator[ReportTable]:
         return (best if known else {}) | (oracle if unknown or not known else {})
 
     split, ties = ranking.overall_split(results), f" {_TIES}" if len(results.predictors) > 1 else ""
+    signs = f"{ties} Its sign must also vary between models as by chance." if ties else ""
     parts = {"Hidden": mean_cell("hidden"), "Avoidable": mean_cell("avoidable")}
     yield ReportTable(
         "loss-split",
         "Where the log loss comes from",
-        f"Nats per query. {MEANS}{ties}{pooling}",
+        f"Nats per query. {MEANS}{signs}{pooling}",
         split,
         [*groups, "predictor"],
         count_cells(split)

@@ -108,6 +108,14 @@ def test_a_lead_over_the_grid_does_not_hide_points_where_it_is_reversed(results)
     assert "the loss is higher by 1.00 for other" in find(both)[0].evidence
 
 
+def test_a_few_huge_losses_do_not_make_a_tie(results):
+    rows = results.ranked.filter(predictor="edgebank")
+    extra = pl.when(pl.int_range(pl.len()) == 0).then(1e6).otherwise(0.01)
+    other = rows.with_columns(predictor=pl.lit("other"), avoidable=pl.col("avoidable") + extra)
+    worse = ranking.loss_comparison(replace(results, prediction=pl.concat([rows, other]))).row(1, named=True)
+    assert worse["behind"] < 2 * worse["behind_se"] and worse["verdict"] == "behind"
+
+
 def test_a_lead_needs_students_quantile_and_an_error():
     assert [verdict(3, 1, units) for units in (3, 20)] == ["tie", "behind"]
     assert [verdict(3, None, 1), verdict(1e-17, 0, 20)] == ["unknown", "tie"]

@@ -76,7 +76,8 @@ def _bars(axes: Axes, rows: pl.DataFrame, title: str) -> None:
     parts, along = _parts(rows), np.arange(len(rows), dtype=float)
     sizes = rows.select(f"{part}_mean" for part in parts).to_numpy()
     ends, error = sizes.cumsum(axis=1), rows[f"{parts[-1]}_se"].fill_null(0).to_numpy()
-    ceiling = loss_ceiling(rows[f"{parts[-1]}_median"] + ends[:, -2])
+    medians = rows[f"{parts[-1]}_median"]
+    ceiling = loss_ceiling(medians + ends[:, -2], room=1)
     reach = ends[:, -1] + error
     x = Scale.of("Log loss (nats per query)", 0, reach, min(1.1 * reach.max(), ceiling), ceiling=ceiling)
     frame_rows(axes, x, rows["bar"].to_list(), title)
@@ -87,5 +88,9 @@ def _bars(axes: Axes, rows: pl.DataFrame, title: str) -> None:
         )
     bars = x.place([ends[:, -1], np.maximum(ends[:, -1] - error, 0), reach])
     curve(axes, along, bars, Look(INK, "", ""), sideways=True)
-    for row, end, size in zip(along, bars[2], sizes[:, -1], strict=True):
-        axes.text(end, row, f" {number(size, 2)}", va="center", size=7)
+    for row, end, size, median in zip(along, bars[2], sizes[:, -1], medians, strict=True):
+        if end > x.high:
+            text = f"{number(size, 2)} (median {number(median, 2)}) "
+            axes.text(end, row, text, ha="right", va="center", size=7)
+        else:
+            axes.text(end, row, f" {number(size, 2)}", va="center", size=7)
