@@ -53,7 +53,7 @@ class EventRealisation(Realisation):
     @cached_property
     def _events(self) -> Events:
         try:
-            return read_events(self._frame, columns="src,dst,time", bipartite=False)
+            return read_events(self._frame, columns="src,dst,time", bipartite=False, extra=True)
         except NoRowsError as error:
             raise TooFewEventsError(str(error)) from None
 

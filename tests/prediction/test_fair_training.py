@@ -166,6 +166,22 @@ def test_a_designs_streams_are_read_with_the_columns(frame, harness):
     assert harness.without_ray(design, "evaluation")["mrr"].item() == study.evaluate(frame, Weighted).mrr
 
 
+def test_an_own_mechanisms_other_columns_reach_the_model(frame, harness):
+    class Given:
+        def simulate(self, rng):
+            return frame
+
+        def oracle(self):
+            return Tally()
+
+    def mechanism(rng):
+        return Given()
+
+    methods = {"estimators": [], "predictors": [Weighted]}
+    design = {"name": "columns", "mechanism": mechanism, "models": 1, "methods": methods}
+    assert harness.without_ray(design, "prediction")["status"].to_list() == ["ok"]
+
+
 def test_the_command_reads_the_columns_that_any_model_asks_for(frame, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "mine", sys.modules[__name__])
     frame.write_csv(tmp_path / "events.csv")
