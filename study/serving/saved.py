@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any, get_args
+from typing import IO
 
 import numpy as np
 import polars as pl
@@ -16,7 +16,7 @@ from study.errors import StudyError
 from study.files import parquet_bytes, write_atomically
 from study.prediction.protocol import Predictor
 from study.prediction.registry import PREDICTORS, make_predictor
-from study.streams.events import Events, PoolRule
+from study.streams.events import Events, restored_events, stored_tables
 from study.streams.queries import Queries
 
 FORMAT_VERSION = 2
@@ -58,13 +58,9 @@ def write_predictor(target: Path, name: str, predictor: Predictor, events: Event
         "dated": events.dated,
         "pool_rule": events.pool_rule,
     }
-    tables = {
-        "events": pl.DataFrame({"src": events.src, "dst": events.dst, "time": events.time}),
-        "nodes": pl.DataFrame({"id": events.ids, "pool": np.isin(np.arange(events.nodes), events.pool)}),
-    }
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         archive.writestr(_HEADER, json.dumps(header))
-        for member, table in tables.items():
+        for member, table in stored_tables(events).items():
             archive.writestr(f"{member}.parquet", parquet_bytes(table))
         if len(events) >= MIN_EVENTS_FOR_MEMORY and type(predictor).memory is not Predictor.memory:
             _write_memory(archive, predictor, events)
@@ -117,24 +113,14 @@ def read_predictor(path: str | Path) -> tuple[str, Predictor, Events]:
             predictor = make_predictor(check_built_in(header["predictor"]))
             predictor.restore(header["parameters"])
             _read_memory(archive, predictor)
-        return header["predictor"], predictor, _checked_events(stream, nodes, header)
+        rule = "destinations" if header["version"] == 1 else header["pool_rule"]
+        events = restored_events(
+            stream, nodes, bipartite=header["bipartite"], dated=header["dated"], pool_rule=rule
+        )
+        return header["predictor"], predictor, events
     except StudyError:
         raise
     except (zipfile.BadZipFile, KeyError, TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise StudyError(
             f"{path} is damaged or is not a saved predictor: make one with study train"
         ) from error
-
-
-def _checked_events(stream: pl.DataFrame, nodes: pl.DataFrame, header: dict[str, Any]) -> Events:
-    """Kernels check no bounds, so nothing out of range may reach them."""
-    src, dst = (stream[name].cast(pl.Int32).to_numpy(writable=True) for name in ("src", "dst"))
-    time = stream["time"].to_numpy(writable=True)
-    in_range = all(
-        codes.dtype == np.int32 and 0 <= codes.min() <= codes.max() < len(nodes) for codes in (src, dst)
-    )
-    pool = np.flatnonzero(nodes["pool"].to_numpy()).astype(np.int32)
-    rule: PoolRule = "destinations" if header["version"] == 1 else header["pool_rule"]
-    if not (in_range and (time[1:] >= time[:-1]).all() and len(pool) and rule in get_args(PoolRule)):
-        raise ValueError("the events are out of range or out of order, or have no pool")
-    return Events(src, dst, time, nodes["id"], pool, header["bipartite"], header["dated"], pool_rule=rule)

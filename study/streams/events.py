@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import polars as pl
@@ -99,3 +99,29 @@ class Events:
         return pl.DataFrame(
             {"src": self.ids.gather(self.src), "dst": self.ids.gather(self.dst), "time": time}
         )
+
+
+def stored_tables(events: Events) -> dict[str, pl.DataFrame]:
+    """The tables `events` and `nodes`, as a saved predictor and a diagnosis keep them."""
+    return {
+        "events": pl.DataFrame({"src": events.src, "dst": events.dst, "time": events.time}),
+        "nodes": pl.DataFrame({"id": events.ids, "pool": np.isin(np.arange(events.nodes), events.pool)}),
+    }
+
+
+def restored_events(stream: pl.DataFrame, nodes: pl.DataFrame, **fields: Any) -> Events:
+    """Events from `stored_tables` and their other `fields`, or a ValueError if they are unsound."""
+    src, dst = (stream[name].cast(pl.Int32).to_numpy(writable=True) for name in ("src", "dst"))
+    time = stream["time"].to_numpy(writable=True)
+    pool = np.flatnonzero(nodes["pool"].to_numpy()).astype(np.int32)
+    events = Events(src, dst, time, nodes["id"], pool, **fields)
+    # Kernels check no bounds, so nothing out of range may reach them.
+    sound = are_codes(src, len(nodes)) and are_codes(dst, len(nodes)) and len(src) and len(pool)
+    in_order = time.dtype.kind in "if" and (time[1:] >= time[:-1]).all()
+    if not (sound and in_order and events.pool_rule in get_args(PoolRule)):
+        raise ValueError("the events are out of range or out of order, or have no pool")
+    return events
+
+
+def are_codes(codes: np.ndarray, nodes: int) -> bool:
+    return codes.dtype == np.int32 and (not len(codes) or bool(0 <= codes.min() <= codes.max() < nodes))

@@ -1,6 +1,6 @@
 """A stream with all that fixes its queries, and how a folder holds one."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from study.arrays import Ints
 from study.errors import StudyError
 from study.files import parquet_bytes
 from study.scoring.protocols import choose_protocol
-from study.streams.events import Candidates, Events, Split
+from study.streams.events import Candidates, Events, Split, are_codes, restored_events, stored_tables
 from study.streams.negatives import Sampler
 from study.streams.splits import split_events
 
@@ -60,11 +60,7 @@ class StreamTask:
     def save(self, folder: Path) -> dict[str, Any]:
         """Write the stream into a new folder. Gives what `load` needs besides, as JSON values."""
         events = self.events
-        pool = np.isin(np.arange(events.nodes), events.pool)
-        tables = {
-            "events": pl.DataFrame({"src": events.src, "dst": events.dst, "time": events.time}),
-            "nodes": pl.DataFrame({"id": events.ids, "pool": pool}),
-        }
+        tables = stored_tables(events)
         if events.extra is not None and events.extra.width:
             tables["extra"] = events.extra
         shipped = (events.official_negatives or {}) if self.negatives == "official" else {}
@@ -86,16 +82,15 @@ class StreamTask:
             return [column.to_numpy(writable=True) for column in read(name)]
 
         try:
-            (src, dst, time), nodes = arrays("events"), read("nodes")
-            pool = np.flatnonzero(nodes["pool"].to_numpy()).astype(np.int32)
             shipped = {
                 part: Candidates(*arrays(f"{part}-offsets"), *arrays(f"{part}-negatives"))
                 for part in ("validation", "test")
                 if (folder / f"{part}-offsets.parquet").exists()
             }
-            events = Events(src, dst, time, nodes["id"], pool, **{key: record[key] for key in _DESCRIBED})
-            events = replace(
-                events,
+            events = restored_events(
+                read("events"),
+                read("nodes"),
+                **{key: record[key] for key in _DESCRIBED},
                 official_split=Split(*record["split"]),
                 official_negatives=shipped or None,
                 extra=read("extra") if (folder / "extra.parquet").exists() else None,
@@ -111,12 +106,9 @@ def _check_ranges(events: Events) -> None:
     """Kernels check no bounds, so nothing out of range may reach them."""
     validation, test = split_events(events)
     sizes = {"validation": test - validation, "test": len(events) - test}
-    shipped = events.official_negatives or {}
-    sound = 0 < validation < test < len(events) and len(events.pool) > 0 and events.time.dtype.kind in "if"
-    for codes in (events.src, events.dst, *(lists.codes for lists in shipped.values())):
-        sound &= codes.dtype == np.int32 and bool(((codes >= 0) & (codes < events.nodes)).all())
-    for part, (offsets, codes) in shipped.items():
+    sound = 0 < validation < test < len(events)
+    for part, (offsets, codes) in (events.official_negatives or {}).items():
         sound &= len(offsets) == sizes[part] + 1 and offsets[0] == 0 and offsets[-1] == len(codes)
-        sound &= bool((np.diff(offsets) >= 0).all())
-    if not (sound and (np.diff(events.time) >= 0).all()):
-        raise ValueError("the events are out of range or out of order")
+        sound &= bool((np.diff(offsets) >= 0).all()) and are_codes(codes, events.nodes)
+    if not sound:
+        raise ValueError("the split or the negatives are out of range")
