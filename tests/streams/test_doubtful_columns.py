@@ -3,6 +3,7 @@
 from datetime import date, timedelta
 
 import numpy as np
+import polars as pl
 import pytest
 
 from study import StudyError, read_events
@@ -38,3 +39,40 @@ def test_a_doubtful_column_is_refused(tmp_path, header, row):
 def test_dates_without_separators_keep_their_order(tmp_path, spelling):
     path = write(tmp_path / "events.csv", "src,dst,date", lambda u, v, day, n: f"{u},{v},{day:{spelling}}")
     assert read_events(path).to_frame()["time"].dt.date().to_list() == DAYS
+
+
+def _drawn(values, seed):
+    return np.random.default_rng(seed).integers(0, values, 200)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "ego alter time source_group target_group",
+        "i j time source device",
+        "follower followee time source page",
+    ],
+)
+def test_details_behind_the_ids_are_not_taken_for_them(header):
+    columns = _drawn(20, 0), _drawn(20, 1), np.arange(200) * 3, _drawn(3, 2), _drawn(3, 3)
+    with pytest.raises(StudyError, match="which two are the ids"):
+        read_events(pl.DataFrame(dict(zip(header.split(), columns, strict=True))))
+
+
+def test_a_span_of_years_is_no_pair_of_ids():
+    years = {"from_year": 1990 + _drawn(9, 2), "to_year": 2000 + _drawn(9, 3)}
+    frame = pl.DataFrame({"person": _drawn(20, 0), "firm": _drawn(30, 1), "time": range(200), **years})
+    assert "source 'person', destination 'firm'" in read_events(frame).reading
+
+
+@pytest.mark.parametrize(("name", "step"), [("distance", 1), ("shared_papers", -1)])
+def test_a_graph_sorted_by_weight_has_no_times(name, step):
+    frame = pl.DataFrame({"src": _drawn(20, 0), "dst": _drawn(20, 1), name: np.sort(_drawn(90, 2))[::step]})
+    with pytest.raises(StudyError, match="has no times"):
+        read_events(frame)
+    assert len(read_events(frame.rename({name: "days_in"}))) == 200
+
+
+def test_any_source_beside_items_gets_the_hint_of_two_id_spaces():
+    frame = pl.DataFrame({"actor_id": _drawn(20, 0), "movie_id": _drawn(20, 1), "time": range(200)})
+    assert "--bipartite" in read_events(frame).reading

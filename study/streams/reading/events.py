@@ -94,6 +94,7 @@ def _read_events(
     if whole_stream:
         # Users and items are often both numbered from zero, which looks like one set of nodes.
         peers = chosen[0].place in named(table, (names.SOURCES | names.ARROW_ENDS) - names.USERS - {"u"})
+        peers = peers and chosen[1].place not in named(table, names.ITEMS)
         doubtful = events.ids.dtype.is_integer() and not (declared or peers or is_konect(table))
         remarks = f"; {_describe_pool(events, doubtful)}{describe_split(events)}{remarks}"
     src, dst, when = (column.label(table) for column in chosen)

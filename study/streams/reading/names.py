@@ -51,7 +51,10 @@ ENDS = _moments("end", "stop", "finish", "terminus", "ended")
 DURATIONS = frozenset(
     word + unit for word in ("duration", "dur", "length") for unit in ("", "s", "sec", "secs", "seconds")
 )
-AMOUNTS = frozenset({"weight", "w", "rating", "label", "count", "value", "amount", "score", "sign", "type"})
+AMOUNTS = frozenset(
+    {"weight", "w", "rating", "label", "count", "value", "amount", "score", "sign", "type", "price", "cost"}
+    | {"frequency", "freq", "strength", "distance", "similarity", "correlation", "probability", "quantity"}
+)
 KNOWN = SOURCES | DESTINATIONS | ARROW_ENDS | TIMES | STARTS | ENDS | DURATIONS | {"i"}
 NOT_TIMES = SOURCES | DESTINATIONS | ARROW_ENDS | AMOUNTS | DURATIONS
 
@@ -64,4 +67,9 @@ def plain(name: str) -> str:
 def is_serial_number(name: str) -> bool:
     """Whether the name is like `Id` or `edge_no`, and unlike `time_idx`."""
     numbers = re.search(r"(id|idx|index|number|(^|[\W_])no)\W*$", name.casefold())
-    return bool(numbers) and not any(word in plain(name) for word in {*PERIODS, "time", "date", "frame"})
+    return bool(numbers) and is_unlike_time(name)
+
+
+def is_unlike_time(name: str) -> bool:
+    """Whether there is a name, with no word for a time in it."""
+    return bool(name) and not any(word in plain(name) for word in {*PERIODS, "time", "date", "frame"})

@@ -96,6 +96,12 @@ def _times_by_content(table: InputTable, free: list[int]) -> list[int]:
     distinct = {place: table.sample[place].n_unique() for place in filled}
     ordered = [place for place, values in numbers.items() if distinct[place] > 1 and _is_ordered(values)]
     unix = [place for place, values in numbers.items() if _is_unix_time(values)]
+    # Graphs without times often list their heaviest edges first.
+    ordered = [
+        place
+        for place in ordered
+        if place in unix or numbers[place].is_sorted() or not names.is_unlike_time(table.header[place])
+    ]
     later = [place for place in numbers if place in filled[2:] and (distinct[place] > 1 or len(filled) == 3)]
     if len(unix) == 1 and unix[0] in filled[2:]:
         return unix
@@ -135,6 +141,8 @@ def find_ids(table: InputTable, times: list[int], usage: str) -> tuple[int, int]
         between = (place for place in free if pair[0] < place < pair[1])
         if places[pair[1]] in names.ITEMS and any(_shared(table, pair[0], place) > half for place in between):
             raise undecided(table, "which is the destination", usage)
+        if _may_be_details(table, pair, free):
+            raise undecided(table, "which two are the ids", usage)
         return pair
     sided = [place for place in free if places[place] in names.SOURCES | names.DESTINATIONS]
     if len(free) == 2 and (table.positional or sided):
@@ -144,6 +152,18 @@ def find_ids(table: InputTable, times: list[int], usage: str) -> tuple[int, int]
     if len(free) > 2 and table.positional and not hinted and _begins_with_ids(table, free, times[0]):
         return free[0], free[1]
     raise undecided(table, "which two are the ids", usage)
+
+
+def _may_be_details(table: InputTable, pair: tuple[int, int], free: list[int]) -> bool:
+    """Whether a loosely named pair, such as `source_group` and `target_group`, follows the real ids."""
+    source, destination = (names.plain(table.header[place]) for place in pair)
+    # A `source` with no `target` may be where the record came from.
+    unmatched = source == "source" and destination in names.ITEMS | {"j", "v"}
+    leading = [place for place in free if not _counts_rows(table.sample[place])][:2]
+    if (source in names.SOURCES and not unmatched) or len(leading) < 2 or pair[0] in leading:
+        return False
+    fewest = min(table.sample[place].n_unique() for place in leading)
+    return fewest > 2 and _shared(table, *leading) > fewest / 2
 
 
 def _named_ids(places: dict[int, str]) -> tuple[int, int] | None:
@@ -160,7 +180,7 @@ def _named_ids(places: dict[int, str]) -> tuple[int, int] | None:
         [place, *called({name.replace(first, second, 1)})]
         for first, second in names.SIDE_WORDS
         for place, name in places.items()
-        if first in name and name.replace(first, "", 1) not in names.AMOUNTS | names.TIMES
+        if first in name and name.replace(first, "", 1) not in names.AMOUNTS | names.TIMES | names.PERIODS
     ]
     found = {(pair[0], pair[1]) for pair in pairs if len(pair) == 2}
     return found.pop() if len(found) == 1 else None
