@@ -1,8 +1,11 @@
+import numpy as np
 import polars as pl
 import pytest
 
 from study import StudyError, read_events
+from study.prediction.registry import PREDICTOR
 from study.streams.reading.benchmarks import load_stream
+from study.sweep.streams import checked_streams, read_streams, stream_runs
 
 
 @pytest.fixture
@@ -40,3 +43,34 @@ def test_frames_keep_their_types_and_nameless_columns_get_names(tmp_path):
 def test_wrong_names_are_refused(path, extra, cause):
     with pytest.raises(StudyError, match=cause):
         read_events(path, extra=extra)
+
+
+class Weighted:
+    extra_columns = True
+
+    def fit(self, train):
+        self.total = np.zeros((train.nodes, train.nodes))
+        self.update(train.src, train.dst, train.time, train.extra)
+
+    def score(self, src, time, candidates):
+        return self.total[src, candidates]
+
+    def update(self, src, dst, time, extra):
+        np.add.at(self.total, (src, dst), extra["weight"])
+
+
+def ring(weight):
+    """Each node always writes to the next, which a positive weight ranks first and a negative one last."""
+    time = np.arange(100)
+    return pl.DataFrame({"src": time % 5, "dst": (time + 1) % 5, "time": time, "weight": weight})
+
+
+@pytest.mark.parametrize(("weight", "mrr"), [(1.0, 1.0), (-1.0, 0.2)])
+def test_a_design_brings_other_columns_to_a_model_that_asks(tmp_path, weight, mrr):
+    ring(weight).write_csv(tmp_path / "ring.csv")
+    streams = checked_streams(
+        {"data": str(tmp_path / "ring.csv"), "predictors": Weighted, "negatives": "all"}
+    )
+    events = read_streams(streams)
+    run = next(stream_runs(streams, [PREDICTOR.resolve(Weighted)], 0, events))
+    assert run.evaluate(events["ring.csv"])["evaluation"][0]["mrr"] == pytest.approx(mrr)
