@@ -97,15 +97,15 @@ def diagnose(
     if as_json:
         print(json.dumps([model.to_dict() for model in result.models.values()], indent=2))
         return
-    from study.report.diagnosis.wording import describe
+    from study.report.diagnosis.wording import caveats, describe
 
     first = next(iter(result.models.values()))
     print(f"{first.queries:,} test queries, schedule {first.schedule}, negatives {first.negatives}")
     print("Losses are in nats a query, ± one standard error over blocks of time")
-    for finding in describe(result.tables):
+    for finding in (*caveats(first.queries), *describe(result.tables)):
         print(f"\n{printable(finding.claim)}\n  {printable(finding.evidence)}")
     if out is not None:
-        print(f"\nReport: {out / 'report.html'}")
+        print(f"\nReport: {printable(str(out / 'report.html'))}")
 
 
 @commands.command(epilog="Example: study export messages.csv --negatives uniform:100 --out task")
@@ -139,8 +139,9 @@ def export(
             progress=report,
         )
     print(f"Events: {', '.join(f'{size:,} {part}' for part, size in sizes.items())}")
-    print(f"Train on {out / f'events.{format}'} and score the rows of {out / f'candidates.{format}'}.")
-    print(f"Then: study diagnose {out} --scores FILE --out DIR")
+    shown = Path(printable(str(out)))
+    print(f"Train on {shown / f'events.{format}'} and score the rows of {shown / f'candidates.{format}'}.")
+    print(f"Then: study diagnose {shown} --scores FILE --out DIR")
 
 
 def _read(

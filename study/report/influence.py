@@ -108,5 +108,5 @@ def draw_check(check: pl.DataFrame, rhythm: pl.DataFrame) -> Figure:
             axes.axhline(1, color=GREY, linewidth=0.6)
     figure.axes[1].sharey(figure.axes[0])
     figure.axes[1].autoscale(axis="y")
-    figure.axes[1].legend()
+    figure.legend(*figure.axes[1].get_legend_handles_labels(), loc="outside upper center", ncols=len(MODELS))
     return figure

@@ -214,3 +214,9 @@ def test_a_design_adds_the_same_diagnosis_to_a_study(frame, tmp_path, harness, m
     ((place, tables),) = pages.items()
     assert_frame_equal(tables["slices"], direct.tables["slices"])
     assert any(place.name in finding for finding in study.read_study(folder).findings)
+
+
+def test_the_terminal_warns_of_a_short_stream_and_escapes_the_folder(export, tmp_path, no_page):
+    options = ["--predictor", "edgebank", "--out", str(tmp_path / "a\ab")]
+    printed = CliRunner().invoke(app, ["diagnose", str(export[0]), *options]).stdout
+    assert "The test split has only" in printed and "Report: " in printed and "\a" not in printed

@@ -7,13 +7,10 @@ import polars as pl
 
 from study.report.diagnosis import plots
 from study.report.diagnosis.layouts import BY_ANSWER, measured_cell, score_table, signal_table
-from study.report.diagnosis.wording import TERMS, Frames, describe
-from study.report.finding import Finding
+from study.report.diagnosis.wording import TERMS, Frames, caveats, describe
 from study.report.table import Cell, ReportTable, plain_cell
 from study.report.text import counted, plain
 from study.report.writing import Page, write_page
-
-_FEW_QUERIES = 500
 
 
 def write_diagnosis(folder: Path, frames: Frames, data: str, schedule: str, negatives: str) -> Path:
@@ -34,21 +31,13 @@ def write_diagnosis(folder: Path, frames: Frames, data: str, schedule: str, nega
     page = Page(
         f"Diagnosis of {plain(data)}",
         " · ".join(scope),
-        list(_caveats(queries)),
+        list(caveats(queries)),
         describe(frames),
         TERMS,
         figures,
         list(_tables(frames)),
     )
     return write_page(page, folder)
-
-
-def _caveats(queries: int) -> Iterator[Finding]:
-    if queries < _FEW_QUERIES:
-        yield Finding(
-            f"The test split has only {counted(queries, 'query', 'queries')}.",
-            "Fits on so short a stream miss much, so a small bound says little.",
-        )
 
 
 def _tables(frames: Frames) -> Iterator[ReportTable]:

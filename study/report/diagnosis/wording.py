@@ -11,6 +11,8 @@ from study.report.text import MINUS, counted, listed, plain
 
 Frames = Mapping[str, pl.DataFrame]
 
+_FEW_QUERIES = 500
+
 TERMS = (
     "A query asks for an event's destination among a list of candidates. MRR is the mean of 1 / the rank of "
     "the true one, and log loss is in nats a query, after the scores are calibrated. If any forecast from "
@@ -23,6 +25,14 @@ TERMS = (
     "lies above zero and it is at least 0.005, and two models tie if the 95% interval of their paired "
     "difference holds zero."
 )
+
+
+def caveats(queries: int) -> Iterator[Finding]:
+    if queries < _FEW_QUERIES:
+        yield Finding(
+            f"The test split has only {counted(queries, 'query', 'queries')}.",
+            "Fits on so short a stream miss much, so a small bound says little.",
+        )
 
 
 def describe(frames: Frames) -> list[Finding]:
