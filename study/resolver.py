@@ -10,14 +10,16 @@ is loaded, so checking a name is instant.
 """
 
 import ast
+import copy
 import hashlib
 import importlib
 import inspect
 import json
+import operator
 import re
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any
 
@@ -60,13 +62,39 @@ class Part:
     def bound(self, *leading: object) -> Callable[..., Any]:
         """The class or function with its settings, which are checked as if it were called with `leading`."""
         target = self.load()
+        if not callable(target):
+            raise StudyError(f"{self.name} is no function or class")
         signature = inspect.signature(target)
+        try:
+            signature.bind_partial(*leading)
+        except TypeError:
+            raise StudyError(f"{self.name} must take the arguments {', '.join(map(str, leading))}") from None
         try:
             signature.bind(*leading, **self.settings)
         except TypeError as error:
             accepted = ", ".join(list(signature.parameters)[len(leading) :]) or "none"
             raise StudyError(f"wrong settings for {self.name}: {error}; it takes {accepted}") from None
         return partial(target, **self.settings)
+
+    def fresh(self) -> "Part":
+        """With copies of a user's instance and settings, so that no unit sees what another did to them."""
+        if not self.own:
+            return self
+        settings = {key: _copied(value) for key, value in self.settings.items()}
+        return replace(self, settings=settings, given=_copied(self.load()))
+
+    def is_same(self, other: "Part") -> bool:
+        """A label alone does not say so: it shows two lambdas, or two objects of one class, alike."""
+        return (
+            self.given is other.given
+            and self.as_design() == other.as_design()
+            and self.settings.keys() == other.settings.keys()
+            and all(
+                value is other.settings[key]
+                or (_is_plain(value) and repr(value) == repr(other.settings[key]))
+                for key, value in self.settings.items()
+            )
+        )
 
     def as_design(self) -> str | dict[str, Any]:
         """What a design file says for it."""
@@ -156,15 +184,28 @@ def _literal(node: ast.expr) -> Any:
 
 def _as_python(value: Any) -> Any:
     """NumPy's scalars as Python's, so that they read the same in a label."""
-    return value.item() if getattr(value, "shape", None) == () else value
+    if type(value) in (list, tuple):
+        items = [_as_python(item) for item in value]
+        return value if all(map(operator.is_, items, value)) else type(value)(items)
+    return value.item() if getattr(value, "shape", None) == () and hasattr(value, "item") else value
+
+
+def _copied(value: Any) -> Any:
+    """What cannot be copied, such as a module or a connection, is shared."""
+    try:
+        return copy.deepcopy(value)
+    except (TypeError, RuntimeError):
+        return value
 
 
 def _is_plain(value: Any) -> bool:
-    if isinstance(value, list | tuple):
+    """Whether its `repr` is a literal. That of a subclass, such as an enumeration, is not."""
+    kind = type(value)
+    if kind in (list, tuple):
         return all(map(_is_plain, value))
-    if isinstance(value, dict):
+    if kind is dict:
         return _is_plain(list(value.items()))
-    return isinstance(value, bool | int | str | None) or (isinstance(value, float) and value - value == 0)
+    return value is None or kind in (bool, int, str) or (kind is float and value - value == 0)
 
 
 def _spelled(name: str, settings: dict[str, Any], show: Callable[[Any], str]) -> str:
@@ -203,5 +244,10 @@ def _import(location: str) -> Any:
     try:
         return reduce(getattr, attribute.split("."), module)
     except AttributeError:
+        if module_name == "__main__":
+            raise StudyError(
+                f"{attribute} is not defined here: run the script or notebook that defines it, "
+                "or move it to a module"
+            ) from None
         place = getattr(module, "__file__", None) or module_name
         raise StudyError(f"{place} has no class or function {attribute}") from None

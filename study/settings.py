@@ -58,8 +58,8 @@ def checked(section: type[S], given: Any, name: str = "") -> S:
 
 
 def _explain(problem: Any, section: type[Section], name: str) -> str:
-    key = ".".join(part for part in (name, *problem["loc"][:1]) if part)
-    if problem["type"] == "extra_forbidden":
+    key = ".".join(str(part) for part in (name, *problem["loc"][:1]) if part != "")
+    if problem["type"] in ("extra_forbidden", "invalid_key"):
         return f"unknown key {key}: the keys here are {', '.join(section.model_fields)}"
     if problem["type"] == "value_error":
         return f"{key}: {problem['ctx']['error']}".removeprefix(": ")

@@ -1,5 +1,6 @@
 """A user's event stream, with its oracle."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +13,7 @@ from study.mechanisms.protocol import Cell, Realisation, TooFewEventsError, cand
 from study.prediction.plugins import Adapter, require_methods
 from study.scoring.optimum import RankingTask
 from study.streams.events import Events
+from study.streams.queries import Queries
 from study.streams.reading.events import read_events
 
 MAX_ID = 100_000_000
@@ -26,13 +28,33 @@ class _Oracle(Adapter):
 
     rules_out = True
 
+    def __init__(self, name: str, new_model: Callable[[], Any], events: Events) -> None:
+        super().__init__(name, new_model, {})
+        self._stream = events
+
+    def replay(self, events: Events, queries: Queries) -> Floats:
+        scores = super().replay(events, queries)
+        query = queries.first + np.repeat(np.arange(len(queries)), np.diff(queries.offsets))
+        for wrong, fault in (
+            (~(scores < np.inf), "gave NaN or plus infinity"),
+            ((scores == -np.inf) & (queries.candidates == events.dst[query]), "ruled out what happened"),
+        ):
+            if wrong.any():
+                raise StudyError(
+                    f"{self._name} {fault} at event {query[wrong.argmax()]} (from 0, in time order): "
+                    "its scores must be the logarithms of the probabilities that simulate draws with"
+                )
+        return scores
+
     def _renumbered(self, events: Events) -> Ints:
         if not events.ids.dtype.is_integer() or not events.ids.is_between(0, MAX_ID).all():
             raise StudyError(f"{self._name}: src and dst must be whole numbers from 0 to {MAX_ID:,}")
         return events.ids.to_numpy().astype(np.int64)
 
     def _times(self, events: Events, elapsed: Floats) -> Floats:
-        return super()._times(events, elapsed + events.time[0])
+        # Adding the first time back can change the last digit.
+        times = self._stream.time[self._stream.elapsed.searchsorted(elapsed)]
+        return super()._times(events, times.astype(np.float64))
 
 
 class EventRealisation(Realisation):
@@ -69,7 +91,7 @@ class EventRealisation(Realisation):
         sampler = candidates_for(
             events, negatives, self.seed("negatives"), bool((events.src == events.dst).any())
         )
-        oracle = _Oracle(f"{self._name}: oracle()", self._new_oracle, {})
+        oracle = _Oracle(f"{self._name}: oracle()", self._new_oracle, events)
         task = RankingTask(sampler, oracle, oracle)
         oracle.fit(task.training(self.seed("oracle") % 2**31))
         return task

@@ -9,7 +9,7 @@ import re
 import secrets
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,8 +19,9 @@ import psutil
 import study
 from study.compiled import cache_folder
 from study.errors import StudyError
-from study.resolver import Part
+from study.resolver import Part, first_line
 from study.sweep.environment import inside_job, on_loopback, private_home, temporarily, thread_limits
+from study.sweep.fingerprints import Reach
 from study.sweep.plan import Plan
 from study.sweep.watchdog import guarding
 
@@ -46,14 +47,15 @@ def connect(
 ) -> Iterator[dict[str, Any]]:
     """Be connected to Ray, and yield the runtime environment for tasks and actors.
 
-    A private Ray takes `cpus`, and the machine's GPUs if `gpus`. A cluster is sent the modules of users'
-    `parts`. A connection that the caller made is left open, and the environment is left as it was.
+    A private Ray takes `cpus`, and the machine's GPUs if `gpus`. Workers are given the modules that
+    `parts` use. A connection that the caller made is left open, and the environment is left as it was.
     """
-    private = is_private(address)
+    private, parts = is_private(address), list(parts)
     with ExitStack() as cleanup:
         cleanup.enter_context(temporarily(_DRIVER | {k: v for k, v in os.environ.items() if k in _DRIVER}))
         import ray
 
+        check_sendable(parts)
         if private or re.match(r"(ray://)?(127\.|localhost)", address or ""):
             cleanup.enter_context(on_loopback())
         # A node on the head's machine unpacks a job's upload again, replacing the folder under the driver.
@@ -63,11 +65,12 @@ def connect(
                 cleanup.enter_context(_own_token())
             cleanup.callback(ray.shutdown)
             if private:
-                cleanup.enter_context(guarding(_start_private(cpus, gpus)))
+                cleanup.enter_context(guarding(_start_private(cpus, gpus, users_modules(parts))))
             elif inside_job():
                 _init("connect to this job's cluster")
             else:
-                _join(str(address), _uploads(parts))
+                modules = {Path(study.__file__).parent, *users_modules(parts)}
+                _join(str(address), {"py_modules": sorted(map(str, modules))})
         yield {} if private else {"env_vars": thread_limits(1)}
 
 
@@ -117,26 +120,51 @@ def _own_token() -> Iterator[None]:
         forget()
 
 
-def _start_private(cpus: int | None, gpus: bool) -> set[psutil.Process]:
+def _start_private(cpus: int | None, gpus: bool, modules: set[Path]) -> set[psutil.Process]:
     """Start a Ray on loopback, and give its processes."""
     before = set(psutil.Process().children(recursive=True))
-    with temporarily(private_home(Path(cache_folder(), "ray-home")) | thread_limits(1)):
+    variables = private_home(Path(cache_folder(), "ray-home")) | thread_limits(1)
+    # Of the driver's `sys.path`, Ray gives its workers only the current folder and the script's.
+    inherited = {Path.cwd(), Path(sys.argv[0]).absolute().parent}
+    if folders := sorted(map(str, {path.parent for path in modules} - inherited)):
+        variables["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), *folders]))
+    with temporarily(variables):
         options = {"num_cpus": cpus, "num_gpus": None if gpus else 0, "include_dashboard": False}
         _init("start a local Ray (--no-ray runs without it)", address="local", **options)
     return set(psutil.Process().children(recursive=True)) - before
 
 
-def _uploads(parts: Iterable[Part]) -> dict[str, Any]:
-    paths = {Path(study.__file__).parent}
-    installed = [sysconfig.get_path(kind) for kind in ("purelib", "stdlib")]
+def check_sendable(parts: Sequence[Part]) -> None:
+    from ray import cloudpickle
+
     for part in parts:
-        package = part.name.partition(":")[0].partition(".")[0]
-        if not part.own or package == "__main__" or (module := sys.modules.get(package)) is None:
-            continue
-        for path in map(Path, getattr(module, "__path__", None) or [module.__file__ or installed[0]]):
-            if not any(map(path.is_relative_to, installed)):
-                paths.add(path)
-    return {"py_modules": sorted(map(str, paths))}
+        try:
+            cloudpickle.dumps(part)
+        except Exception as error:  # An object's own pickling may raise anything.
+            raise StudyError(
+                f"{part.label} cannot be sent to Ray's workers ({first_line(error)}): "
+                "make that object inside your function or class, or run with ray=False"
+            ) from None
+
+
+def users_modules(parts: Sequence[Part]) -> set[Path]:
+    """The files and packages that parts use and that are not installed, with the loaded files beside them.
+
+    A module may import one of those without the part's ever using it.
+    """
+    installed = [sysconfig.get_path(kind) for kind in ("purelib", "stdlib")]
+
+    def paths(name: str) -> list[Path]:
+        members = getattr(sys.modules.get(name), "__dict__", {})
+        places = members.get("__path__") or [members.get("__file__")]
+        found = [Path(place).absolute() for place in places if place and name != "__main__"]
+        return [path for path in found if not any(map(path.is_relative_to, installed))]
+
+    names = {module.partition(".")[0] for part in parts if part.own for module in Reach(part).modules}
+    used = {path for name in names for path in paths(name)}
+    folders = {path.parent for path in used}
+    loaded = (path for name in list(sys.modules) if "." not in name for path in paths(name))
+    return used | {path for path in loaded if path.suffix == ".py" and path.parent in folders}
 
 
 def _join(address: str, runtime_env: dict[str, Any]) -> None:

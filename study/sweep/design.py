@@ -1,6 +1,7 @@
 """The design of a study: what to generate, and which methods to run on it."""
 
 import math
+import os
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -23,11 +24,17 @@ DesignSource = str | Path | Mapping[str, Any] | None
 MAX_POINTS = 100_000
 
 
+def _share_or_whole(gpus: float) -> float:
+    if gpus and (gpus < 0.001 or (gpus > 1 and gpus % 1)):
+        raise StudyError(f"give a whole number, or a share of one GPU from 0.001, not {gpus:g}")
+    return gpus
+
+
 class Resources(Section):
     """What each unit of one's own methods gets."""
 
     cpus: Count = 1
-    gpus: Annotated[float, Field(ge=0)] = 0
+    gpus: Annotated[float, Field(ge=0), AfterValidator(_share_or_whole)] = 0
     memory_gb: Positive | None = None
     timeout_minutes: Positive = 720
 
@@ -122,6 +129,8 @@ class Design:
 def load_design(source: DesignSource = None) -> Design:
     """Check a design, given as a TOML file or a dictionary. With none, the first paper's."""
     settings = DEFAULT_DESIGN if source is None else source
+    if not isinstance(settings, Mapping | str | os.PathLike):
+        raise StudyError(f"a design is a TOML file or a dictionary, not {type(settings).__name__}")
     top = checked(_Top, settings if isinstance(settings, Mapping) else _read(Path(settings)))
     streams = None if top.streams is None else checked_streams(top.streams)
     grid: Grid = {}
@@ -173,7 +182,7 @@ def _parts(key: str, role: Role, sources: Any) -> list[Part]:
     for source in sources:
         part = _under(key, lambda source=source: role.resolve(source))  # type: ignore[misc]
         known = parts.setdefault(part.label, part)
-        if known.given is not part.given or known.as_design() != part.as_design():
+        if not known.is_same(part):
             raise StudyError(f"{key}: two entries are called {part.label}: give each its own `label`")
     return list(parts.values())
 

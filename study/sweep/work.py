@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from study.mechanisms.protocol import Problem, Realisation, TooFewEventsError
@@ -62,7 +63,7 @@ def compute(batch: Batch, events: Events | None = None) -> bytes:
     """All of a batch's stages, in this process. A run on a real stream needs its `events`."""
     if isinstance(batch, StreamBatch):
         assert events is not None
-        return pack(batch.run.evaluate(events), Layout())
+        return pack(replace(batch.run, method=batch.run.method.fresh()).evaluate(events), Layout())
     if batch.table == "prediction":
         return score_predictors(batch)
     problems = pose_problems(batch)
@@ -77,7 +78,7 @@ def _predictions(
     except TooFewEventsError:
         return {part.label: {"status": "too few events", "queries": 0} for part in parts}
     seed = realisation.seed("predictor") % 2**31
-    rows = fit_and_score(task, {part.label: make_predictor(part) for part in parts}, seed)
+    rows = fit_and_score(task, {part.label: make_predictor(part.fresh()) for part in parts}, seed)
     if generation.counterfactual:
         further = realisation.counterfactuals(task, parts, generation.counterfactual, seed)
         rows = {label: row | further[label] for label, row in rows.items()}

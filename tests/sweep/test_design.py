@@ -44,6 +44,8 @@ JOBS = Path(__file__).parents[2] / "jobs"
         ("mechanism = 'casual'", "unknown mechanism"),
         ("mechanism = {name = 'causal', theta = [[0, 1], [1, 0]]}", "a row per pair"),
         ("[resources]\nmemory_gb = 1e6\n[methods]\npredictors = 'jobs.examples.recency:Recency'", "GB"),
+        ("[resources]\ngpus = 1.5", "resources.gpus: give a whole number"),
+        ("mechanism = '__main__:absent'", "run the script or notebook"),
         ("[grid", "not a TOML file"),
     ],
 )

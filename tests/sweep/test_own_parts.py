@@ -1,6 +1,9 @@
 """Users' own estimators, mechanisms and predictors, by name and as a notebook's objects."""
 
+import importlib
 import json
+import sys
+import threading
 from functools import partial
 from pathlib import Path
 
@@ -12,10 +15,12 @@ from sklearn.linear_model import LogisticRegression
 from typer.testing import CliRunner
 
 import study
+from jobs.examples.chain import chain
 from jobs.examples.recency import Recency
 from jobs.examples.sticky import Oracle, Sticky, sticky
 from study.cli.app import app
 from study.prediction.registry import PREDICTOR
+from study.sweep.cluster import check_sendable, users_modules
 from study.sweep.design import load_design
 
 ROOT = Path(__file__).parents[2]
@@ -111,6 +116,25 @@ def test_uniform_negatives_restrict_the_lists(harness):
         ({"mechanism": lambda rng, size: 3}, "grid.size is missing"),
         ({"mechanism": lambda rng, entropy=1: sticky(rng)}, "also a column"),
         ({"methods": {"predictors": [Recency(0.1), Recency(0.2)]}}, "its own `label`"),
+        (
+            {
+                "methods": {
+                    "estimators": [partial(gives_up, link=lambda: 1), partial(gives_up, link=lambda: 2)]
+                }
+            },
+            "its own `label`",
+        ),
+        ({"methods": {"estimators": lambda states, counts: 0}}, "must take the arguments states, trials"),
+        ({"methods": {"estimators": Recency()}}, "is no function"),
+        ({"mechanism": lambda rng, nodes="few": sticky(rng)}, "grid.nodes must be whole"),
+        ({"mechanism": sticky, "grid": {"events": 2**70}}, "64-bit"),
+        ({"mechanism": partial(sticky, stay=0.1), "grid": {"stay": 0.2}}, "also a setting"),
+        (
+            {"mechanism": lambda rng, k=1: sticky(rng) if k > 1 else chain(rng), "grid": {"k": [1, 2]}},
+            "gave both",
+        ),
+        ({"grid": {1: 2}}, "unknown key grid.1"),
+        (3, "a TOML file or a dictionary"),
     ],
 )
 def test_a_wrong_part_is_named_before_anything_runs(design, message, tmp_path):
@@ -170,3 +194,105 @@ def test_the_checks_find_faults():
         study.check_estimator(lambda *data: -scikit_learn(*data))
     with pytest.raises(study.StudyError, match=r"returned shape \(\)"):
         study.check_estimator(lambda *data: 1.0)
+
+
+@pytest.mark.parametrize(
+    ("mechanism", "grid", "expected"),
+    [
+        (lambda rng, **more: chain(rng, **more), {"strength": 1.5}, {"strength": 1.5, "horizon": 10_000.0}),
+        (lambda rng, decay=np.inf, horizon=None: chain(rng), {}, {"horizon": 10_000.0}),
+        (partial(lambda rng, horizon: chain(rng), horizon=50), {}, {"horizon": 50}),
+        (sticky, {"nodes": np.linspace(5, 9, 1), "events": 1e2}, {"nodes": 5, "events": 100, "stay": 0.5}),
+    ],
+)
+def test_a_mechanisms_keywords_become_the_grid(mechanism, grid, expected):
+    assert repr(load_design({"mechanism": mechanism, "grid": grid}).points) == repr([expected])
+
+
+def test_numpy_values_among_the_settings_survive_the_record():
+    part = PREDICTOR.resolve(Recency, weights=list(np.linspace(0, 1, 2)))
+    assert PREDICTOR.resolve(part.as_design()).settings == {"weights": [0.0, 1.0]}
+    assert PREDICTOR.resolve(Recency, dtype=np.dtype("f4")).settings == {"dtype": np.float32}
+
+
+def test_no_unit_sees_what_another_did_to_an_instance_or_a_setting(harness):
+    def doubled(rng, theta):
+        theta *= 2
+        return study.Model(3, theta)
+
+    class WarmStart:
+        def __init__(self):
+            self.calls = 0
+
+        def __call__(self, states, trials, successes):
+            self.calls += 1
+            return np.full(3, float(self.calls))
+
+    class Once(Recency):
+        def __init__(self, memory):
+            super().__init__()
+            assert not memory
+            memory.append(self)
+
+    theta = np.diag([1.0, 1.0], k=1)
+    design = {"models": 2, "mechanism": partial(doubled, theta=theta), "grid": {"horizon": 300}}
+    rows = harness.without_ray(
+        {**design, "methods": {"estimators": WarmStart(), "predictors": []}}, "estimation"
+    )
+    assert rows["squared_error"].to_list() == [((np.arange(1, 4) - np.diag([2, 2], k=1)) ** 2).sum()] * 2
+    methods = {"estimators": [], "predictors": partial(Once, memory=[])}
+    assert len(harness.without_ray({**design, "methods": methods}, "prediction")) == 2
+
+
+class Ring:
+    """Each source picks one of the next two nodes. Its oracle gives those the two `scores`."""
+
+    # For each of these but the first, subtracting the first and adding it back changes the last digit.
+    times = np.concatenate([[2.0**-47], 65 + np.arange(60) + 2.0**-46])
+
+    def __init__(self, *scores):
+        self.scores = scores
+
+    def simulate(self, rng):
+        src = rng.integers(4, size=len(self.times))
+        return pl.DataFrame({"src": src, "dst": (src + rng.integers(1, 3, len(src))) % 4, "time": self.times})
+
+    def oracle(self):
+        return self
+
+    def fit(self, train):
+        assert np.isin(train.time, self.times).all()
+
+    def score(self, src, time, candidates):
+        assert time in self.times
+        return np.array([-np.inf, *self.scores, -np.inf])[(candidates - src) % 4]
+
+    def update(self, src, dst, time):
+        pass
+
+
+def test_an_oracle_gets_its_exact_times_and_may_rule_out_only_what_did_not_happen(harness):
+    def rows(table, *scores):
+        design = {"models": 1, "mechanism": Ring(*scores), "methods": {"predictors": "edgebank"}}
+        return harness.without_ray(design, table)
+
+    assert rows("prediction", 0, 0)["entropy"].item() == pytest.approx(np.log(2))
+    assert "ruled out what happened" in rows("failures", 0, -np.inf)["error"].item()
+    assert "gave NaN" in rows("failures", 0, np.nan)["error"].item()
+
+
+def test_workers_get_the_modules_that_a_scripts_function_uses(tmp_path, monkeypatch):
+    (tmp_path / "own_helper.py").write_text("import own_unused\n\nSIZE = 3")
+    (tmp_path / "own_unused.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    script = {"__name__": "__main__", "helper": importlib.import_module("own_helper")}
+    try:
+        part = PREDICTOR.resolve(eval("lambda: helper.SIZE", script))
+        assert users_modules([part]) == {tmp_path / "own_helper.py", tmp_path / "own_unused.py"}
+    finally:
+        del sys.modules["own_helper"], sys.modules["own_unused"]
+
+
+def test_a_part_that_cannot_travel_is_named():
+    with pytest.raises(study.StudyError, match=r"Recency.* cannot be sent to Ray's workers"):
+        check_sendable([PREDICTOR.resolve(Recency, lock=threading.Lock())])

@@ -78,7 +78,7 @@ def after_shuffling(task: RankingTask, parts: Sequence[Part], seed: int) -> dict
 
 
 def _fitted(parts: Sequence[Part], task: RankingTask, seed: int) -> dict[str, Predictor]:
-    predictors = {part.label: make_predictor(part) for part in parts}
+    predictors = {part.label: make_predictor(part.fresh()) for part in parts}
     for predictor in predictors.values():
         predictor.fit(task.training(seed))
     return predictors

@@ -62,7 +62,7 @@ class Method:
 
     def edge_fitter(self) -> Callable[[EdgeData], EdgeFit]:
         if self.part.own:
-            return partial(fit_own, self.part.bound("states", "trials", "successes"), self.name)
+            return partial(fit_own, self.part.fresh().bound("states", "trials", "successes"), self.name)
         return self.part.bound("rows")
 
 
