@@ -114,14 +114,16 @@ def alone(generator: Callable[[int], tuple], count: int) -> tuple[float, float, 
 
 def main() -> None:
     print("| Work | Measured | Target |\n|---|---|---|")
-    (tenth, _, _), (seconds, peak, shape) = alone(ours, EVENTS // 10), alone(ours, EVENTS)
+    (tenth, _, shape), (seconds, peak, _) = alone(ours, EVENTS // 10), alone(ours, EVENTS)
     print(f"| 10 million events on a million nodes | {seconds:.2f} s, {peak:.2f} GB | 4 GB |")
     print(
         f"| Over one million events ({tenth:.3f} s) | {seconds / tenth:.1f} times | at most 13 |", flush=True
     )
-    slow, _, slow_shape = alone(python_loop, EVENTS)
+    # The loop would take minutes over all events. Its time for each only grows with their number.
+    slow, _, slow_shape = alone(python_loop, EVENTS // 10)
     require_agreement(np.allclose(shape, slow_shape, rtol=0.01), "generating")
-    print(f"| Under a Python loop ({slow:.0f} s) | {slow / seconds:.1f} times | at least 30 |", flush=True)
+    ratios = f"{slow / tenth:.0f} times; for 10 million, over {10 * slow / seconds:.0f}"
+    print(f"| Faster than a Python loop ({slow:.1f} s a million) | {ratios} | at least 30 |", flush=True)
 
     wiki = study.read_events(Path(os.environ["STUDY_DATA"], "wikipedia.csv"))
     twin, counts = (cpu_seconds(lambda own=own: own(wiki), 2) for own in (study.twin, study.evaluate))
