@@ -1,6 +1,7 @@
 """The copying mechanism at scale beside a plain Python loop, and wiki's twin beside evaluating `counts`.
 
-python -m jobs.benchmarks.copying
+python -m jobs.benchmarks.copying                 # the Python loop on one million events
+python -m jobs.benchmarks.copying --whole-loop    # on all ten million, which takes minutes
 
 The last row needs wikipedia.csv in the folder STUDY_DATA. Times are CPU seconds, without compiling.
 """
@@ -114,16 +115,17 @@ def alone(generator: Callable[[int], tuple], count: int) -> tuple[float, float, 
 
 def main() -> None:
     print("| Work | Measured | Target |\n|---|---|---|")
-    (tenth, _, shape), (seconds, peak, _) = alone(ours, EVENTS // 10), alone(ours, EVENTS)
+    (tenth, _, tenth_shape), (seconds, peak, shape) = alone(ours, EVENTS // 10), alone(ours, EVENTS)
     print(f"| 10 million events on a million nodes | {seconds:.2f} s, {peak:.2f} GB | 4 GB |")
     print(
         f"| Over one million events ({tenth:.3f} s) | {seconds / tenth:.1f} times | at most 13 |", flush=True
     )
-    # The loop would take minutes over all events. Its time for each only grows with their number.
-    slow, _, slow_shape = alone(python_loop, EVENTS // 10)
+    whole = "--whole-loop" in sys.argv
+    count, quick, shape = (EVENTS, seconds, shape) if whole else (EVENTS // 10, tenth, tenth_shape)
+    slow, _, slow_shape = alone(python_loop, count)
     require_agreement(np.allclose(shape, slow_shape, rtol=0.01), "generating")
-    ratios = f"{slow / tenth:.0f} times; for 10 million, over {10 * slow / seconds:.0f}"
-    print(f"| Faster than a Python loop ({slow:.1f} s a million) | {ratios} | at least 30 |", flush=True)
+    loop = f"a Python loop ({slow:.0f} s for {count:,} events)"
+    print(f"| Faster than {loop} | {slow / quick:.0f} times | at least 30 |", flush=True)
 
     wiki = study.read_events(Path(os.environ["STUDY_DATA"], "wikipedia.csv"))
     twin, counts = (cpu_seconds(lambda own=own: own(wiki), 2) for own in (study.twin, study.evaluate))

@@ -26,7 +26,9 @@ from study.mechanisms.copying.lists import (
 )
 from study.mechanisms.copying.rules import (
     NO_SOURCE,
+    TRIES,
     UNIFORM,
+    any_node,
     knows_everyone,
     pick,
     propose,
@@ -62,17 +64,16 @@ def draw_events(
 
     Where pairs never repeat, a source that has sent to everyone gives way to another.
     """
-    senders = side(past, False)[1]
     src[:] = dst[:] = -1
     for event in range(len(src)):
-        if len(clock.gaps) == 0 and event + 4 * _LEAD < len(src):
+        if len(clock.gaps) == 0 and event < len(src) - 4 * _LEAD:
             _look_ahead(past, sources, destinations, key, event, src, dst)
         source_key, own_key = _substream(key, 2 * event), _substream(key, 2 * event + 1)
         used[0, event] = index = _rule_index(sources, context(past, clock, event, NO_SOURCE), source_key)
         rule = rule_at(sources.table, index)
         source, attempt = pick(past, rule, NO_SOURCE, _substream(source_key, 1)), 2
         while never_repeats and knows_everyone(past, source):
-            source, attempt = int(random_share(source_key, attempt) * senders), attempt + 1
+            source, attempt = any_node(past, False, source_key, attempt), attempt + 1
         used[1, event] = index = _rule_index(destinations, context(past, clock, event, source), own_key)
         rule = rule_at(destinations.table, index)
         destination = pick(past, rule, source, _substream(own_key, 1))
@@ -119,7 +120,19 @@ def _look_ahead(
     expect_list(past, list_of(past, FOLLOWERS, source))
 
     ahead -= 2 * _LEAD
-    if src[ahead] >= 0:
-        source, own_key = np.int64(src[ahead]), _substream(key, 2 * ahead + 1)
-        rule = rule_at(destinations.table, _rule_index(destinations, np.int64(0), own_key))
-        expect_node(past, propose(past, rule, source, _substream(_substream(own_key, 1), 0)))
+    source, own_key, destination = np.int64(src[ahead]), _substream(key, 2 * ahead + 1), -1
+    rule = rule_at(destinations.table, _rule_index(destinations, np.int64(0), own_key))
+    if source >= 0:
+        row = list_of(past, FOLLOWERS, source)
+        expect_entry(past, row, length(past, row))
+    if source >= 0 or rule.kind == UNIFORM:
+        destination = propose(past, rule, max(source, 0), _substream(_substream(own_key, 1), 0))
+    if destination < 0:
+        destination = any_node(past, True, _substream(own_key, 1), TRIES)
+    dst[ahead] = destination
+    expect_node(past, destination)
+
+    destination = max(dst[event + 1], 0)
+    for kind in (RECEIVED, PARTNERS):
+        row = list_of(past, kind, destination)
+        expect_entry(past, row, length(past, row))

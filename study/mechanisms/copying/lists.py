@@ -34,7 +34,9 @@ _FIELDS = 16
 """One cache line a node: where each list starts, its length, and the fields above."""
 _CACHE_LINE = 64
 _MIN_CAPACITY = 4
-_ARENA_END, _PAIRS, _SEEN = range(3)
+_ARENA_END, _PAIRS, _SEEN, _FREE = 0, 1, 2, 4
+_SIZE_CLASSES = 37
+"""Each power of two up to 2**35 leaves its own remainder by this."""
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -44,9 +46,10 @@ class Past(NamedTuple):
     Attributes:
         nodes, sources: the first `sources` nodes only send and the others only receive, unless it is 0.
         listed, counted: a bit for each kind of list that is kept, and for each whose nodes are counted.
-        arena: the lists' entries, oldest first. A full list moves to a block of twice the size at the end.
+        arena: the lists' entries, oldest first. It begins with all the room that the stream's two lists need.
         order: each side's nodes, those that have been seen first, in order of arrival.
-        totals: the arena's end, the number of pairs, and the nodes seen on each side.
+        totals: the arena's end, the number of pairs, the nodes seen on each side, and for each size the first
+            free block or 0. A free block's first entry leads to the next.
         slots: a hash table of 1 + the row in `pairs`, or 0.
         pairs: a list, a node in it, and the list's length when that node last joined it.
         counts: for each pair, the node's count at that moment under each memory.
@@ -72,12 +75,15 @@ def empty_past(
 ) -> Past:
     """With room for `events` events. Most of that room is never touched, and so costs no memory."""
     entries = {kind: 2 * events if kind == PARTNERS else events for kind in listed}
-    blocks = sum(4 * count + _MIN_CAPACITY * min(count, nodes) for count in entries.values())
+    growing = [count for kind, count in entries.items() if kind < DESTINATIONS]
+    blocks = 2 * events + sum(4 * count + _MIN_CAPACITY * min(count, nodes) for count in growing)
     pairs = sum(min(entries[kind], nodes if kind >= DESTINATIONS else nodes**2) for kind in counted)
     unaligned = np.zeros((nodes + 2) * _FIELDS, np.int32)
     fields = unaligned[-unaligned.ctypes.data % _CACHE_LINE // unaligned.itemsize :]
     order = np.arange(nodes, dtype=np.int32)
     fields[PLACE : nodes * _FIELDS : _FIELDS] = order
+    totals = np.zeros(_FREE + _SIZE_CLASSES, np.int64)
+    fields[nodes * _FIELDS + 2 * (SOURCES - DESTINATIONS)], totals[_ARENA_END] = events, 2 * events
     return Past(
         nodes,
         sources,
@@ -86,7 +92,7 @@ def empty_past(
         fields,
         np.empty(blocks, np.int32),
         order,
-        np.zeros(_SEEN + 2, np.int64),
+        totals,
         np.zeros(2 * pairs + 1, np.int32),
         np.empty((pairs, 3), np.int32),
         np.empty((pairs, log_memories.shape[1])),
@@ -192,22 +198,34 @@ def expect_entry(past: Past, row: int, place: int) -> None:
 def _join(past: Past, kind: int, owner: int, node: int) -> None:
     if past.listed >> kind & 1:
         row = list_of(past, kind, owner)
-        _append(past, row, node)
+        if kind < DESTINATIONS:
+            _make_room(past, row)
+        past.arena[past.fields[row] + past.fields[row + 1]] = node
+        past.fields[row + 1] += 1
         if past.counted >> kind & 1:
             _count(past, kind, row, node)
 
 
 @inlined
-def _append(past: Past, row: int, node: int) -> None:
+def _make_room(past: Past, row: int) -> None:
+    """Move a full list to a block of twice the size, and keep its old block for another list."""
     start, size = past.fields[row], past.fields[row + 1]
-    if size == 0 or (size >= _MIN_CAPACITY and size & (size - 1) == 0):
-        end = past.totals[_ARENA_END]
-        for offset in range(size):
-            past.arena[end + offset] = past.arena[start + offset]
-        past.totals[_ARENA_END] += 2 * size if size else _MIN_CAPACITY
-        past.fields[row] = end
-    past.arena[past.fields[row] + size] = node
-    past.fields[row + 1] = size + 1
+    if size and (size < _MIN_CAPACITY or size & (size - 1)):
+        return
+    capacity = 2 * size if size else _MIN_CAPACITY
+    free = _FREE + capacity % _SIZE_CLASSES
+    block = past.totals[free]
+    if block:
+        past.totals[free] = past.arena[block]
+    else:
+        block = past.totals[_ARENA_END]
+        past.totals[_ARENA_END] += capacity
+    for offset in range(size):
+        past.arena[block + offset] = past.arena[start + offset]
+    if size:
+        free = _FREE + size % _SIZE_CLASSES
+        past.arena[start], past.totals[free] = past.totals[free], start
+    past.fields[row] = block
 
 
 @inlined

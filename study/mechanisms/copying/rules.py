@@ -1,6 +1,6 @@
 """What each rule does: `pick` draws from it, and `chance` is the exact probability of that draw.
 
-A rule proposes a node from its list. A proposal that is not allowed is made again, and after `_TRIES` of
+A rule proposes a node from its list. A proposal that is not allowed is made again, and after `TRIES` of
 them, or if the list is empty, the rule takes any allowed node. So each rule is a distribution by itself,
 and a mixture of rules is linear in its weights.
 """
@@ -37,7 +37,7 @@ ARRIVED, NEW, UNIFORM, SELF = range(KINDS, KINDS + 4)
 (NO_SOURCE,) = numbered(-1, 0)
 """In place of the source, while that is what is being chosen."""
 CLOSURE_PARTNERS = 8
-_TRIES = 32
+TRIES = 32
 
 
 class Rule(NamedTuple):
@@ -67,19 +67,24 @@ def random_share(key: np.uint64, index: int) -> float:
 def pick(past: Past, rule: Rule, source: int, key: np.uint64) -> int:
     """The destination of an event from `source`, or with `NO_SOURCE` its source."""
     fresh = _is_fresh(past, rule, source)
-    for attempt in range(_TRIES):
+    for attempt in range(TRIES):
         node = propose(past, rule, source, _substream(key, attempt))
         if node < 0:
             break
         if _allows(past, fresh, source, node) or (node == source and _may_loop(rule)):
             return node
-    first, size, _ = side(past, source != NO_SOURCE)
-    attempt = _TRIES
+    attempt = TRIES
     while True:
-        node = first + int(random_share(key, attempt) * size)
+        node = any_node(past, source != NO_SOURCE, key, attempt)
         if _allows(past, fresh, source, node):
             return node
         attempt += 1
+
+
+@inlined
+def any_node(past: Past, receiving: bool, key: np.uint64, attempt: int) -> int:
+    first, size, _ = side(past, receiving)
+    return first + int(random_share(key, attempt) * size)
 
 
 @inlined
@@ -104,7 +109,7 @@ def outlook(past: Past, rule: Rule, source: int) -> tuple[float, float]:
         return 0.0, 1 / allowed
     if kept >= total:
         return 1 / total, 0.0
-    log_failure = _TRIES * math.log1p(-kept / total)
+    log_failure = TRIES * math.log1p(-kept / total)
     return -math.expm1(log_failure) / kept, math.exp(log_failure) / allowed
 
 

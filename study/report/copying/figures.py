@@ -38,9 +38,9 @@ def rules_by_predictors(results: Results) -> Iterator[Plot]:
             shares[y, x] = share
             error = "" if row["share_se"] is None else f" ± {100 * row['share_se']:.1f}"
             colour = "white" if share > _DARK else INK
-            axes.text(x, y, f"{round(100 * share)}{error}", ha="center", va="center", color=colour)
+            axes.text(x, y, f"{100 * share:z.1f}{error}", ha="center", va="center", color=colour)
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-        axes.set_xticks(range(len(names)), [short(name, max(105 // len(names), 6)) for name in names])
+        axes.set_xticks(range(len(names)), [short(name, max(105 // len(names), 6)) for name in names], size=7)
         axes.set_yticks(range(len(shown)), [short(case) for case in shown])
         axes.set_title("Share of the learnable part that is learned (%)", pad=5)
         axes.tick_params(length=0)

@@ -92,7 +92,9 @@ def score_agreement(scores: pl.DataFrame) -> tuple[float, float | None]:
 
 
 def _value(row: dict, side: str) -> str:
-    return f"{100 * row[side]:.1f}%" if row["is_share"] else number(row[side])
+    if row["is_share"]:
+        return f"{100 * row[side]:.1f}%"
+    return f"{row[side]:,.0f}" if row[side] is not None and row[side].is_integer() else number(row[side])
 
 
 def _shape_finding(measures: pl.DataFrame) -> Finding:
