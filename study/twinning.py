@@ -99,7 +99,7 @@ def twin(
     scores = scores_beside(real, made, parts, seed, progress)
     sides = {"real": real, "twin": made.events}
     shapes = {side: measure_shape(events, made.model.setting.times) for side, events in sides.items()}
-    tied = pl.DataFrame({"src": real.src, "time": real.time}).is_duplicated().to_numpy().mean()
+    tied = pl.DataFrame({"src": real.src, "time": real.time}).is_duplicated().arg_true().len() / len(real)
     findings = write_twin_page(Path(out), len(real), made.weights, shapes, scores, tied)
     return Twin(made.model, made.events, made.weights, findings)
 

@@ -23,6 +23,7 @@ from study.results.tracking import MLFLOW_QUIET, open_client
 from study.sweep import environment
 from study.sweep.launch import Launch
 
+WAITING = ("test_scheduling.py", "test_server.py", "test_clusters.py", "test_run.py", "test_explorer.py")
 LONG = """
 name = "long"
 models = 600
@@ -162,3 +163,12 @@ def study_command():
         return subprocess.run(command, capture_output=True, text=True, timeout=600, check=False, **options)
 
     return run
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests of clusters and servers wait a lot, so they start first. Each file keeps to one process."""
+    for item in items:
+        if item.path.name in WAITING:
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+    items.sort(key=lambda item: item.path.name not in WAITING)

@@ -14,9 +14,10 @@ def sticky(rng, nodes=30, events=3000, stay=0.5):
 class Sticky:
     def __init__(self, popularity, events, stay):
         self.popularity, self.events, self.stay = popularity, events, stay
+        self.nodes = len(popularity)
 
     def simulate(self, rng):
-        nodes, last = len(self.popularity), {}
+        nodes, last = self.nodes, {}
         src, dst = rng.integers(nodes, size=self.events), rng.choice(nodes, self.events, p=self.popularity)
         for event, source in enumerate(src):
             if source in last and rng.random() < self.stay:

@@ -13,6 +13,7 @@ import typer
 from study.cli.dry_run import print_needs
 from study.cli.progress import progress_bar
 from study.errors import StudyError
+from study.terminal import printable
 
 if TYPE_CHECKING:
     from study.pipeline import Outcome
@@ -147,7 +148,7 @@ def replay(
 
 def _print_outcome(outcome: "Outcome", tracking_uri: str | None) -> None:
     for finding in outcome.findings:
-        print(f"- {finding}")
+        print(f"- {printable(finding)}")
     folder = shlex.quote(str(outcome.folder))
     print(f"Report: {outcome.folder / 'report.html'}\nTables and figures: {outcome.folder}")
     # The address may hold a password, so it is never echoed.

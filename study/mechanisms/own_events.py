@@ -1,6 +1,7 @@
 """A user's event stream, with its oracle."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -57,6 +58,21 @@ class _Oracle(Adapter):
         return super()._times(events, times.astype(np.float64))
 
 
+def _with_absent_nodes(events: Events, nodes: object) -> Events:
+    """All of a model's `nodes`, if it numbers them from 0. A pool of those that occur tells of the future."""
+    if (
+        not isinstance(nodes, int | np.integer)
+        or events.pool_rule != "nodes"
+        or not events.ids.dtype.is_integer()
+    ):
+        return events
+    if not events.ids.is_between(0, nodes - 1).all():
+        return events
+    absent = pl.Series(np.setdiff1d(np.arange(nodes), events.ids.to_numpy()))
+    ids = pl.concat([events.ids.cast(pl.Int64), absent])
+    return replace(events, ids=ids, pool=np.arange(nodes, dtype=np.int32))
+
+
 class EventRealisation(Realisation):
     """The oracle reads past events only, so nothing is hidden and it is also the best forecast."""
 
@@ -75,9 +91,10 @@ class EventRealisation(Realisation):
     @cached_property
     def _events(self) -> Events:
         try:
-            return read_events(self._frame, columns="src,dst,time", bipartite=False, extra=True)
+            events = read_events(self._frame, columns="src,dst,time", bipartite=False, extra=True)
         except NoRowsError as error:
             raise TooFewEventsError(str(error)) from None
+        return _with_absent_nodes(events, getattr(self._model, "nodes", None))
 
     @property
     def columns(self) -> dict[str, Any]:

@@ -9,13 +9,19 @@ import numpy as np
 
 from study.arrays import Floats, Ints
 
+_DEEPEST = 40.0
+"""Nats below the first candidate at which a tempered score is held.
+
+A temperature that suits validation can be tiny, and one miss on test would then cost millions of nats.
+"""
+
 
 def log_softmax(scores: Floats, offsets: Ints, temperature: float = 1.0) -> Floats:
     """The log-probabilities of a softmax over each query's scores. An infinite temperature makes it flat."""
     with np.errstate(over="ignore"):
         shifted = -_gaps(scores, offsets)
         if temperature != 1:
-            shifted = shifted.clip(min=-1e300) / temperature
+            shifted = (shifted.clip(min=-1e300) / temperature).clip(min=-_DEEPEST)
     return shifted - _spread(np.log(_sums(np.exp(shifted), offsets)), offsets)
 
 

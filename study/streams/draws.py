@@ -63,14 +63,14 @@ def _mix(state: np.uint64) -> np.uint64:
 
 
 @compiled(inline="always")
-def _substream(key: np.uint64, index: int) -> np.uint64:
+def substream(key: np.uint64, index: int) -> np.uint64:
     return _mix(key + np.uint64(index) * _GOLDEN)
 
 
 @compiled(inline="always")
 def _below(key: np.uint64, bound: int) -> int:
     """A uniform integer below `bound`. Each bound gives an independent draw from one key."""
-    return np.int64(np.int64(_substream(key, bound) >> np.uint64(11)) * 2.0**-53 * bound)  # type: ignore[return-value]
+    return np.int64(np.int64(substream(key, bound) >> np.uint64(11)) * 2.0**-53 * bound)  # type: ignore[return-value]
 
 
 @compiled(inline="always")
@@ -137,14 +137,14 @@ def draw_by_scanning(
     marks = np.empty(len(pool) + 1, np.uint8)
     scratch = np.empty(len(pool), np.int32)
     for query in range(len(src)):
-        own_key = _substream(key, positions[query])
+        own_key = substream(key, positions[query])
         known, forbidden = _row(history, src[query]), _row(exclusions.forbidden, group[query])
         for place in range(len(pool)):
             status[place] = _FRESH
         for place in forbidden:
             status[place] = _SKIPPED
         allowed = len(known) - len(_row(exclusions.known, group[query]))
-        _mark(_substream(own_key, 1), allowed, known_counts[query], marks, scratch)
+        _mark(substream(own_key, 1), allowed, known_counts[query], marks, scratch)
         rank = 0
         for place in known:
             if status[place] == _FRESH:
@@ -152,7 +152,7 @@ def draw_by_scanning(
                 rank += 1
         status[true[query]] = _TAKEN
         fresh_count = offsets[query + 1] - offsets[query] - 1 - known_counts[query]
-        _mark(_substream(own_key, 2), len(pool) - len(forbidden) - allowed, fresh_count, marks, scratch)
+        _mark(substream(own_key, 2), len(pool) - len(forbidden) - allowed, fresh_count, marks, scratch)
         # No branch on the random marks, and unsigned indices, which Numba does not test for wrapping.
         cursor, end = np.uint64(0), np.uint64(offsets[query])
         for place in range(len(pool)):
@@ -176,21 +176,21 @@ def draw_by_rank(request: Request, history: Rows, exclusions: Exclusions, pool: 
     positive = np.empty(len(src), np.int64)
     marks = np.zeros(len(pool) + 1, np.uint8)
     for query in range(len(src)):
-        own_key = _substream(key, positions[query])
+        own_key = substream(key, positions[query])
         listed = candidates[offsets[query] : offsets[query + 1]]
         known = _row(history, src[query])
         chosen, missing = listed[: known_counts[query]], _row(exclusions.known, group[query])
-        _choose(_substream(own_key, 1), len(known) - len(missing), chosen, marks)
+        _choose(substream(own_key, 1), len(known) - len(missing), chosen, marks)
         for index in range(len(chosen)):
             marks[chosen[index]] = 0
             chosen[index] = pool[known[_skip(chosen[index], missing)]]
         chosen, missing = listed[known_counts[query] : -1], _row(exclusions.fresh, group[query])
-        _choose(_substream(own_key, 2), len(pool) - len(known) - len(missing), chosen, marks)
+        _choose(substream(own_key, 2), len(pool) - len(known) - len(missing), chosen, marks)
         for index in range(len(chosen)):
             marks[chosen[index]] = 0
             chosen[index] = pool[_skip(_skip(chosen[index], missing), known)]
         listed[-1] = pool[true[query]]
-        positive[query] = offsets[query] + _shuffle(_substream(own_key, 3), listed)
+        positive[query] = offsets[query] + _shuffle(substream(own_key, 3), listed)
     return candidates, positive
 
 
@@ -206,7 +206,7 @@ def hide_among(
         for index in range(len(listed) - 1):
             listed[index] = negatives[starts[query] + index]
         listed[-1] = true[query]
-        positive[query] = offsets[query] + _shuffle(_substream(key, positions[query]), listed)
+        positive[query] = offsets[query] + _shuffle(substream(key, positions[query]), listed)
     return candidates, positive
 
 
@@ -218,7 +218,7 @@ def disguise(
     shown, places = np.empty(len(candidates), np.int64), np.empty(len(candidates), np.int64)
     for query in range(len(shuffled)):
         start, stop = offsets[query], offsets[query + 1]
-        listed, own, own_key = candidates[start:stop], places[start:stop], _substream(key, query)
+        listed, own, own_key = candidates[start:stop], places[start:stop], substream(key, query)
         for index in range(len(own)):
             other = np.uint64(_below(own_key, index + 1) if shuffled[query] else index)
             own[index] = own[other]

@@ -46,6 +46,13 @@ class Provenance:
     def of(cls, design: Design, streams: Mapping[str, Events]) -> "Provenance":
         data = {label: fingerprint(events) for label, events in streams.items()}
         readings = {label: _reading(events) for label, events in streams.items()}
+        # Each column by itself, so that a model that asks for a further one can join a study.
+        readings |= {
+            f"{_column_of(label)}{column.name}": _values(column)
+            for label, events in streams.items()
+            if events.extra is not None
+            for column in events.extra
+        }
         return cls(_pinned_settings(design), data, readings, code_fingerprints(design))
 
 
@@ -141,11 +148,17 @@ def _check_settings(
                 f"{folder} was made with {key} = {old}, not {new}: restore it, or choose another --out"
             )
     for label in set(kept["evaluation"]["data"]) & made.data.keys():
-        for section, now, how in (
-            ("data", made.data[label], "has other events"),
-            ("readings", made.readings[label], "is read another way (bipartite, candidates or split)"),
+        columns = [key for key in made.readings if key.startswith(_column_of(label))]
+        for section, key, how in (
+            ("data", label, "has other events"),
+            ("readings", label, "is read another way (bipartite, candidates or split)"),
+            *(
+                ("readings", key, f"has other values in {key.removeprefix(_column_of(label))!r}")
+                for key in columns
+            ),
         ):
-            if manifest[section].get(label, now) != now:
+            now = getattr(made, section)[key]
+            if manifest[section].get(key, now) != now:
                 raise StudyError(
                     f"streams.data: {label} {how} than when {folder} was made: "
                     "give it another `name`, or choose another --out"
@@ -159,6 +172,15 @@ def _pinned_settings(design: Design) -> dict[str, Any]:
     return dict(
         zip(_DEPENDENT_TABLES, (*values, generation.negatives, generation.counterfactual), strict=True)
     )
+
+
+def _column_of(label: str) -> str:
+    return f"{label}, column "
+
+
+def _values(column: pl.Series) -> str:
+    pieces = (piece.to_series().to_list() for piece in column.to_frame().iter_slices())
+    return digest("".join(digest(repr(values).encode()) for values in pieces).encode())
 
 
 def _reading(events: Events) -> str:

@@ -94,12 +94,13 @@ class _HistoryQueue(Queue):
 class _OwnCodeQueue(_HistoryQueue):
     """Nothing is known of a user's code, so each grid point is measured on one history before it is batched.
 
-    Points take turns in a mixed order, so that failures at the first few say something about all.
+    Points take turns in a random order, so that failures at the first few say something about all, and a
+    run that gave up tries others next time. No row depends on the order.
     """
 
     def __init__(self, work: HistoryBatch) -> None:
         super().__init__(work)
-        random.Random(0).shuffle(self._spans)
+        random.Random().shuffle(self._spans)
         self._seconds_each: dict[tuple, float] = {}
 
     def _cut(self, seconds: float) -> Batch:

@@ -133,6 +133,30 @@ def test_keys_may_widen_and_designs_may_drop_or_gain_a_grid(harness, tmp_path):
     assert len(read_table(tmp_path, "evaluation")) == 2
 
 
+def test_a_stream_must_keep_the_columns_that_a_model_asks_for(harness, tmp_path):
+    class Weighted:
+        extra_columns = True
+
+        def fit(self, train): ...
+
+        def update(self, src, dst, time, extra): ...
+
+        def score(self, src, time, candidates):
+            return 1.0 * candidates
+
+    def store(predictors, weight):
+        frame = pl.read_csv(RELEASED / "a.csv").with_columns(weight=weight)
+        streams = {"data": {"path": frame}, "predictors": predictors, "negatives": "uniform:5", "runs": 1}
+        harness.store_rows({"streams": streams}, tmp_path)
+
+    store(["edgebank"], 1)
+    store(["edgebank", Weighted], 2)
+    store(["edgebank"], 2)
+    assert len(read_table(tmp_path, "evaluation")) == 2
+    with pytest.raises(study.StudyError, match="has other values in 'weight'"):
+        store(["edgebank", Weighted], 3)
+
+
 def test_a_stream_must_keep_its_events_and_its_reading(harness, tmp_path):
     frame = pl.read_csv(RELEASED / "a.csv").with_columns(pl.col("dst") + 100)
 

@@ -63,3 +63,9 @@ def test_errors_over_blocks_are_statsmodels_clustered_ones():
     fit = sm.OLS(values, np.ones(1000)).fit(cov_type="cluster", cov_kwds={"groups": blocks})
     assert mean_and_error(values, blocks) == pytest.approx((fit.params[0], fit.bse[0]))
     assert np.isnan(mean_and_error(values, time_blocks(np.zeros(1000)))[1])
+
+
+def test_one_miss_under_a_tiny_temperature_costs_a_bounded_loss():
+    offsets = np.array([0, 2])
+    forecast = losses.log_softmax(np.array([0.0, 1.0]), offsets, 1e-9)
+    assert losses.Distribution(np.array([0.0, -np.inf]), offsets).divergence(forecast) == pytest.approx(40)

@@ -296,3 +296,11 @@ def test_workers_get_the_modules_that_a_scripts_function_uses(tmp_path, monkeypa
 def test_a_part_that_cannot_travel_is_named():
     with pytest.raises(study.StudyError, match=r"Recency.* cannot be sent to Ray's workers"):
         check_sendable([PREDICTOR.resolve(Recency, lock=threading.Lock())])
+
+
+def test_a_model_that_states_its_nodes_is_ranked_among_all_of_them(harness):
+    design = {"models": 1, "mechanism": sticky, "grid": {"nodes": 400, "events": 300}}
+    (row,) = harness.without_ray({**design, "methods": {"predictors": "edgebank"}}, "prediction").rows(
+        named=True
+    )
+    assert round(np.exp(row["chance_kl"] + row["entropy"])) in (399, 400)

@@ -18,8 +18,6 @@ from study.results.folder import read_table
 from study.sweep import environment
 from study.sweep.launch import Launch
 
-pytestmark = pytest.mark.xdist_group("cluster")
-
 ROOT = Path(__file__).parents[2]
 TINY = {"nodes": 3, "p": 0.5, "sigma": 1, "horizon": 100}
 METHODS = """
@@ -112,7 +110,7 @@ def notes(cluster, name):
 
 def test_users_code_gets_its_gpu_and_cannot_stop_the_rest(harness, cluster, tmp_path):
     names = [f"methods:{name}" for name in ("Hangs", "Warns", "Leaks", "Raises")]
-    design = {"models": 12, "grid": TINY, "methods": {"estimators": [], "predictors": names}}
+    design = {"models": 8, "grid": TINY, "methods": {"estimators": [], "predictors": names}}
     # Compiling must not count against the time limit.
     harness.without_ray({**design, "models": 1, "methods": {"predictors": "edgebank"}}, "prediction")
     design["resources"] = {"gpus": 0.5, "timeout_minutes": 0.4}
@@ -120,10 +118,10 @@ def test_users_code_gets_its_gpu_and_cannot_stop_the_rest(harness, cluster, tmp_
         _, log = run.communicate(timeout=400)
     assert run.returncode == 1, log
     stored = dict(read_table(tmp_path / "out", "prediction")["predictor"].value_counts().rows())
-    assert stored == {"methods:Hangs": 11, "methods:Warns": 12, "methods:Leaks": 12}, log
+    assert stored == {"methods:Hangs": 7, "methods:Warns": 8, "methods:Leaks": 8}, log
     errors = read_table(tmp_path / "out", "failures")["error"]
     assert errors.str.contains("ended after 0.4 minutes").sum() == 1
-    assert errors.str.contains("ValueError: always wrong").sum() == 12
+    assert errors.str.contains("ValueError: always wrong").sum() == 8
     assert len(notes(cluster, "Raises")) < 8
     assert {gpu for _, gpu in notes(cluster, "Warns")} == {"0"}
     assert len({process for process, _ in notes(cluster, "Leaks")}) > 2

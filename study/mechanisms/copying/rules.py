@@ -30,7 +30,7 @@ from study.mechanisms.copying.lists import (
     numbered,
     side,
 )
-from study.streams.draws import _substream
+from study.streams.draws import substream
 
 ARRIVED, NEW, UNIFORM, SELF = range(KINDS, KINDS + 4)
 """Rules of a kind below `KINDS` read that list. These read the nodes seen, the others, all, or the source."""
@@ -60,7 +60,7 @@ def rule_at(table: Floats, index: int) -> Rule:
 @compiled(inline="always")
 def random_share(key: np.uint64, index: int) -> float:
     """The key's `index`th uniform number, from 0 up to 1."""
-    return np.int64(_substream(key, index) >> np.uint64(11)) * 2.0**-53
+    return np.int64(substream(key, index) >> np.uint64(11)) * 2.0**-53
 
 
 @inlined
@@ -68,7 +68,7 @@ def pick(past: Past, rule: Rule, source: int, key: np.uint64) -> int:
     """The destination of an event from `source`, or with `NO_SOURCE` its source."""
     fresh = _is_fresh(past, rule, source)
     for attempt in range(TRIES):
-        node = propose(past, rule, source, _substream(key, attempt))
+        node = propose(past, rule, source, substream(key, attempt))
         if node < 0:
             break
         if _allows(past, fresh, source, node) or (node == source and _may_loop(rule)):

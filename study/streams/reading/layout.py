@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 import polars as pl
-from clevercsv import Sniffer
 
 from study.errors import NoRowsError, StudyError
 from study.streams.reading.names import KNOWN, plain
@@ -108,6 +107,8 @@ def _find_separator(name: str, body: list[str], konect: bool) -> str:
     # Spaces also pad fields and stand inside names and dates, so they separate only where nothing else can.
     possible = [mark for mark in possible if mark != " "] or possible
     if len(possible) > 1:
+        from clevercsv import Sniffer
+
         dialect = Sniffer().sniff("\n".join(line[:1000] for line in late), delimiters=possible)
         possible = [dialect.delimiter] if dialect and dialect.delimiter else []
     if possible:
