@@ -90,7 +90,11 @@ def evaluated(sides: list[Path], work: str, data: str, predictor: str, *options:
     for code in sides:
         arguments = ("--predictor", predictor, "--json", *options)
         python(code, "-m", "study", "evaluate", "tiny.parquet", *arguments)
-        runs.append(python(code, "-m", "study", "evaluate", data, *arguments))
+        run = python(code, "-m", "study", "evaluate", data, *arguments)
+        # A short run may have compiled what the tiny stream did not need, so the better of two counts.
+        runs.append(
+            min(run, python(code, "-m", "study", "evaluate", data, *arguments)) if run.seconds < 20 else run
+        )
     mrr = " and ".join(f"{100 * json.loads(run.output)[0]['mrr']:.2f}" for run in runs)
     memory = " and ".join(f"{run.gigabytes:.1f}" for run in runs)
     return Comparison(work, runs[0].seconds, runs[1].seconds, f"MRR {mrr}; {memory} GB")

@@ -1,5 +1,6 @@
 """The `study` command."""
 
+import gc
 import sys
 from typing import Any
 
@@ -42,6 +43,8 @@ for group in (studies, servers, evaluate, check, diagnose, download, serve, exch
 
 
 def main() -> None:
+    # Collecting every 700 objects would add a fifth to the time that imports take.
+    gc.set_threshold(100_000)
     try:
         app(prog_name="study")
     except (StudyError, OSError) as error:

@@ -10,7 +10,6 @@ from study.compiled import compiled
 from study.mechanisms.causal.model import Seed
 from study.mechanisms.causal.simulation import History, children_of
 from study.prediction.protocol import Reference
-from study.scoring.losses import log_softmax
 from study.streams.events import Events
 from study.streams.queries import Queries
 
@@ -46,12 +45,15 @@ class StateOracle(Reference):
         self._state, self._logits, self._passed = np.zeros(edges, np.bool_), np.zeros(edges), np.zeros(2, int)
 
     def replay(self, events: Events, queries: Queries) -> Floats:
+        from scipy.special import log_softmax
+
         activation = queries.visible + self._offset
         if activation[0] < self._passed[1]:
             self._start()
         lists = np.array(queries.src), activation, queries.offsets, queries.candidates
         weights = _log_weights(*self._belief, *self._flips, self._state, self._logits, self._passed, *lists)
-        return log_softmax(weights, queries.offsets)
+        # Equal chances differ by the rounding of running sums. Normalising by rows settles which then tie.
+        return log_softmax(weights.reshape(len(queries), -1), axis=1).ravel()
 
 
 @compiled
