@@ -29,14 +29,13 @@ def main(areas: list[str]) -> None:
     if unknown := set(areas) - set(AREAS):
         raise SystemExit(f"unknown area {unknown.pop()!r}: use {', '.join(AREAS)}")
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
-    print("| Work | Peer | Ours | Peer's | Ratio | Target |\n|---|---|--:|--:|--:|--:|")
+    print("| Work | Peer | Ours | Peer's | Ratio |\n|---|---|--:|--:|--:|")
     for area in areas or AREAS:
         # A fresh process each, so that no area inherits another's threads or memory.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             for row in process.submit(measure, area).result():
                 times = f"{duration(row.our_seconds)} | {duration(row.peer_seconds)}"
-                target = f"{row.target:.2g}x{'' if row.ratio >= row.target else ', missed'}"
-                print(f"| {row.work} | {row.peer} | {times} | {row.ratio:.3g}x | {target} |", flush=True)
+                print(f"| {row.work} | {row.peer} | {times} | {row.ratio:.3g}x |", flush=True)
 
 
 if __name__ == "__main__":

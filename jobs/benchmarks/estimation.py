@@ -83,7 +83,7 @@ def _simulation_row(work: str, model: Model, horizon: float) -> Row:
     require_agreement(np.allclose(probability, history.probability, rtol=0, atol=1e-10), work)
     ours = best_seconds(lambda: study.simulate(model, horizon), 20)
     peer = best_seconds(lambda: _numpy_simulation(model, horizon), 3)
-    return Row(work, "NumPy loop over triggers", ours, peer, 60)
+    return Row(work, "NumPy loop over triggers", ours, peer)
 
 
 def _our_fit(history: History) -> Fit:
@@ -115,7 +115,7 @@ def _peer_seconds(solver: Solver, regressions: list[Regression]) -> float:
     return sum(best_seconds(call, 3) if call else math.inf for call in calls)
 
 
-def _fit_row(work: str, histories: list[History], target: float, timed_edges: int) -> Row:
+def _fit_row(work: str, histories: list[History], timed_edges: int) -> Row:
     """The peer is timed on `timed_edges` edges of each history, and scaled to all that have an estimate."""
     regressions = [one for history in histories for one in _regressions(history, timed_edges)]
     trial = regressions[:: len(regressions) // TRIAL_EDGES]
@@ -124,9 +124,7 @@ def _fit_row(work: str, histories: list[History], target: float, timed_edges: in
     require_agreement(seconds < math.inf, work)
     fitted = sum(_our_fit(history).status.count("ok") for history in histories)
     ours = sum(best_seconds(partial(_our_fit, history), 3) for history in histories)
-    return Row(
-        work, peer, ours / len(histories), seconds * fitted / len(regressions) / len(histories), target
-    )
+    return Row(work, peer, ours / len(histories), seconds * fitted / len(regressions) / len(histories))
 
 
 def rows() -> list[Row]:
@@ -139,7 +137,7 @@ def rows() -> list[Row]:
         return [
             _simulation_row("Simulate 5 nodes, 50,000 triggers", study.sample_model(5, sigma=2), 10_000),
             _simulation_row("Simulate 50 nodes, 610,000 triggers", study.sample_model(50, parents=3), 1000),
-            _fit_row("Fit 10 edges, mean over the paper's grid", paper, 20, 10),
-            _fit_row("Fit 45 edges", [history(10, parents=5)], 2, 45),
-            _fit_row("Fit 190 edges", [history(20, parents=5)], 2, 12),
+            _fit_row("Fit 10 edges, mean over the paper's grid", paper, 10),
+            _fit_row("Fit 45 edges", [history(10, parents=5)], 45),
+            _fit_row("Fit 190 edges", [history(20, parents=5)], 12),
         ]

@@ -7,6 +7,7 @@ python joblib_study.py thetas.npy results.csv
 
 import math
 import sys
+import time
 import warnings
 
 import numpy as np
@@ -55,5 +56,9 @@ def one_history(theta, seed):
 
 if __name__ == "__main__":
     thetas = np.load(sys.argv[1])
+    # The workers start before the clock does, since the time is scaled up.
+    Parallel(n_jobs=-1)(delayed(one_history)(thetas[0], seed) for seed in range(4))
+    started = time.perf_counter()
     results = Parallel(n_jobs=-1)(delayed(one_history)(theta, seed) for seed, theta in enumerate(thetas))
     np.savetxt(sys.argv[2], results, delimiter=",", header="squared_error,cr_bound,entropy,kl", comments="")
+    print(time.perf_counter() - started)

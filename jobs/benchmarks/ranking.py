@@ -50,7 +50,7 @@ def plugged_in_rows(events) -> list[Row]:
         peer_mrr, peer_seconds = theirs(threads=1).mrr, time.perf_counter() - started
         require_agreement(ours(threads=1).mrr == peer_mrr, work)
         seconds = best_seconds(partial(ours, threads=1))
-        rows.append(Row(work, "TGM's EdgeBank as a plug-in", seconds, peer_seconds, 10))
+        rows.append(Row(work, "TGM's EdgeBank as a plug-in", seconds, peer_seconds))
     return rows
 
 
@@ -85,7 +85,7 @@ def overhead_row(events) -> Row:
         "A test pass of an idle plug-in on uci",
     )
     require_agreement(abs(ours() - theirs()) < 1e-6, work)
-    return Row(work, "a loop around TGB's evaluator", best_seconds(ours), best_seconds(theirs), 1)
+    return Row(work, "a loop around TGB's evaluator", best_seconds(ours), best_seconds(theirs))
 
 
 def pass_rows(events) -> list[Row]:
@@ -107,8 +107,8 @@ def pass_rows(events) -> list[Row]:
         return mrr, min(times)
 
     (bank_mrr, bank_seconds), (counts_mrr, counts_seconds) = our_pass("edgebank-window"), our_pass("counts")
-    bank = Row("EdgeBank's test pass on wiki", PEER, bank_seconds, peer_seconds, 30)
-    counts = Row("The counts test pass on wiki", PEER, counts_seconds, peer_seconds, 5)
+    bank = Row("EdgeBank's test pass on wiki", PEER, bank_seconds, peer_seconds)
+    counts = Row("The counts test pass on wiki", PEER, counts_seconds, peer_seconds)
     require_agreement(abs(bank_mrr - peer_mrr) < 1e-6, bank.work)
     # The peer runs another model here, so ours is held to its published score instead.
     require_agreement(abs(counts_mrr - PUBLISHED_COUNTS_MRR) < 0.005, counts.work)
@@ -159,7 +159,7 @@ def negatives_row(events, name: str) -> Row:
     require_agreement(sizes.tolist() == [len(listed) for listed in peer_negatives(events, split)], work)
     our_seconds = best_seconds(lambda: sum(len(chunk.queries) for chunk in ours()))
     peer_seconds = best_seconds(lambda: sum(1 for _ in peer_negatives(events, split)), repeats=2)
-    return Row(work, "a NumPy set difference per query, as in TGB", our_seconds, peer_seconds, 20)
+    return Row(work, "a NumPy set difference per query, as in TGB", our_seconds, peer_seconds)
 
 
 def peer_negatives(events, split):

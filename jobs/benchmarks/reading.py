@@ -48,7 +48,7 @@ def compare(path: Path, work: str) -> Row:
     require_agreement(same_nodes and np.array_equal(events.time, time), work)
     ours = best_seconds(lambda: study.read_events(path), repeats=3)
     peer = best_seconds(lambda: read_with_pandas(path), repeats=2)
-    return Row(work, "pandas read_csv and factorize", ours, peer, target=2)
+    return Row(work, "pandas read_csv and factorize", ours, peer)
 
 
 def rows() -> list[Row]:

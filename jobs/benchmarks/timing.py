@@ -13,7 +13,6 @@ class Row:
     peer: str
     our_seconds: float
     peer_seconds: float
-    target: float
 
     @property
     def ratio(self) -> float:

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -126,8 +127,9 @@ def test_a_model_of_ones_own_needs_none_of_the_papers_keys(make_study):
 
 
 def unsized_stream(rng, stay=0.5):
-    """So short that it shows only some of its nodes."""
-    return sticky(rng, nodes=60, events=60, stay=stay)
+    """So short that it shows only some of its nodes, whose number it does not state."""
+    model = sticky(rng, nodes=60, events=60, stay=stay)
+    return SimpleNamespace(simulate=model.simulate, oracle=model.oracle)
 
 
 def test_an_event_mechanism_gets_the_general_part_in_its_own_words(make_study):
