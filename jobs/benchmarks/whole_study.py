@@ -51,8 +51,9 @@ def _script_row(folder: Path) -> Row:
     # The script draws its own histories of the same models, so the two sides agree up to sampling noise.
     regular = table["sigma"] == 1
     theirs, table = pl.read_csv(folder / "peer.csv").filter(regular), table.filter(regular)
-    ratios = [theirs[column].mean() / table[column].mean() for column in theirs.columns]
-    require_agreement(np.allclose(ratios, 1, atol=0.03), work)
+    gaps = (theirs - table.select(theirs.columns)).to_numpy()
+    errors = gaps.std(axis=0, ddof=1) / np.sqrt(len(gaps))
+    require_agreement(bool((np.abs(gaps.mean(axis=0)) < 4 * errors).all()), work)
     return Row(work, "NumPy, scikit-learn and joblib script", ours, peer)
 
 
