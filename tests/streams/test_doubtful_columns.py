@@ -76,3 +76,9 @@ def test_a_graph_sorted_by_weight_has_no_times(name, step):
 def test_any_source_beside_items_gets_the_hint_of_two_id_spaces():
     frame = pl.DataFrame({"actor_id": _drawn(20, 0), "movie_id": _drawn(20, 1), "time": range(200)})
     assert "--bipartite" in read_events(frame).reading
+
+
+@pytest.mark.parametrize("names", [("followee", "follower"), ("cited", "citing")])
+def test_the_one_who_acts_is_the_source_in_any_column_order(names):
+    frame = pl.DataFrame(PAIRS, list(names), orient="row").with_columns(time=pl.int_range(pl.len()))
+    assert read_events(frame).to_frame()["src"].to_list() == frame[names[1]].to_list()

@@ -21,9 +21,13 @@ _NODES = "node user person vertex participant actor author individual member pla
 NODES = _spellings(_NODES)
 USERS = _spellings("user customer reviewer")
 ITEMS = _spellings("item product movie page track song artist subreddit business book asin")
-SOURCES = _spellings("src source from sender caller origin actor u") | USERS | _numbered("1", "a", "1id")
+SOURCES = (
+    _spellings("src source from sender caller origin actor follower citing u")
+    | USERS
+    | _numbered("1", "a", "1id")
+)
 DESTINATIONS = (
-    _spellings("dst dest destination target tgt to receiver recipient callee v j")
+    _spellings("dst dest destination target tgt to receiver recipient callee followee followed cited v j")
     | ITEMS
     | _numbered("2", "b", "2id")
 )
