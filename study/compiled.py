@@ -4,24 +4,26 @@ Numba's own cache is keyed by a file's path and ignores the files that it import
 everything for each upload to a cluster, and leaves a caller stale when a kernel in another file changes.
 """
 
-import ast
 import hashlib
 import os
-import threading
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numba
-from numba.core.caching import InTreeCacheLocator
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, InTreeCacheLocator
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.runtime import rtsys
 from platformdirs import user_cache_dir
 
 _ROOT = Path(__file__).parent.parent
-_PACKAGE = __name__.partition(".")[0]
-_DEFAULTS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_SETTINGS: Any = numba.config
-_CHOOSING_LOCATORS = threading.Lock()
+_DEFAULTS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# Parsing the modules would add a tenth to a command's start. Ruff keeps every import to these forms.
+_IMPORT = re.compile(r"^ *(?:from|import) (study[\w.]*)(?: import (\([^)]*|.*))?", re.MULTILINE)
 
 
 def cache_folder() -> str:
@@ -29,33 +31,20 @@ def cache_folder() -> str:
     return os.environ.get("NUMBA_CACHE_DIR") or user_cache_dir("temporal-tradeoff")
 
 
-def _statements(node: ast.AST) -> Iterator[ast.AST]:
-    """Every nested statement. `ast.walk` would visit the expressions too, which slows each import."""
-    for block in ("body", "orelse", "finalbody", "handlers", "cases"):
-        for statement in getattr(node, block, ()):
-            yield statement
-            yield from _statements(statement)
-
-
-def _file_of(module: Path) -> Path | None:
-    return next(filter(Path.is_file, (module / "__init__.py", module.with_suffix(".py"))), None)
-
-
 @cache
 def _own_imports(file: Path) -> frozenset[Path]:
-    """The files of this package that `file` imports, in any form of the statement."""
+    """The files of this package that `file` imports."""
     found = set()
-    for statement in _statements(ast.parse(file.read_bytes())):
-        if isinstance(statement, ast.Import):
-            names = [alias.name.split(".") for alias in statement.names]
-            found |= {_file_of(_ROOT.joinpath(*name)) for name in names if name[0] == _PACKAGE}
-        elif isinstance(statement, ast.ImportFrom):
-            name = statement.module.split(".") if statement.module else []
-            if statement.level or name[0] == _PACKAGE:
-                module = (file.parents[statement.level - 1] if statement.level else _ROOT).joinpath(*name)
-                # Each imported name is a module of its own, or else something inside this one.
-                found |= {_file_of(module / alias.name) or _file_of(module) for alias in statement.names}
-    return frozenset(path for path in found if path)
+    for module, names in _IMPORT.findall(file.read_text("utf-8")):
+        path = _ROOT / module.replace(".", "/")
+        if path.is_dir():
+            # Each imported name is a module of its own, or else something inside the package.
+            inner = [path / name for name in re.findall(r"\w+", names)]
+            found |= {path / "__init__.py", *(own / "__init__.py" for own in inner)}
+            found |= {own.with_suffix(".py") for own in inner}
+        else:
+            found.add(path.with_suffix(".py"))
+    return frozenset(filter(Path.is_file, found))
 
 
 @cache
@@ -70,42 +59,70 @@ def _fingerprint(file: Path) -> str:
     return hashlib.sha256(b"\0".join(texts)).hexdigest()[:24]
 
 
-class InTreeLocator(InTreeCacheLocator):
+class _InTreeLocator(InTreeCacheLocator):
     """Beside the source, for when `cache_folder` cannot be written."""
 
     def get_source_stamp(self) -> str:
         return _fingerprint(Path(self._py_file))
 
 
-class SharedLocator(InTreeLocator):
+class _SharedLocator(_InTreeLocator):
     """In `cache_folder`, where every copy of the same source finds it."""
 
     def get_cache_path(self) -> str:
         return str(Path(cache_folder(), self.get_source_stamp()))
 
 
+class _Located(CompileResultCacheImpl):
+    _locator_classes = (_SharedLocator, _InTreeLocator)
+
+
+class _Cache(FunctionCache):
+    _impl_class = _Located
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba would first set up its whole compiler, which takes a third of a second and is not needed."""
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
+class _LinkedOnly(JITCodeLibrary):
+    """Code that is optimised and made into machine code as part of its callers, and never by itself."""
+
+    codegen = SimpleNamespace(set_env=lambda name, environment: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _SubroutineCompiler(Compiler):
+    def compile_extra(self, func: Callable) -> Any:
+        self.state.library = _LinkedOnly(self.state.targetctx.codegen(), func.__qualname__)
+        return super().compile_extra(func)
+
+
 def compiled(function: Callable | None = None, **options: Any) -> Any:
     """`numba.njit`, cached, free of the GIL, and with NumPy's rules for division."""
     if function is None:
         return partial(compiled, **options)
-    # Numba reads this setting as it decorates. Putting it back leaves the user's own kernels alone.
-    with _CHOOSING_LOCATORS:
-        usual = _SETTINGS.CACHE_LOCATOR_CLASSES
-        _SETTINGS.CACHE_LOCATOR_CLASSES = f"{__name__}.SharedLocator,{__name__}.InTreeLocator"
-        try:
-            return numba.njit(function, **(_DEFAULTS | options))
-        finally:
-            _SETTINGS.CACHE_LOCATOR_CLASSES = usual
+    kernel: Any = numba.njit(function, **(_DEFAULTS | options))
+    kernel._cache = _Cache(function)
+    return kernel
 
 
 def subroutine(function: Callable | None = None, **options: Any) -> Any:
     """`compiled`, for a function that only kernels call. Called from Python, it runs uncompiled.
 
-    Numba then builds no entry from Python, which for tuples of arrays takes longer than the function itself.
+    It takes about half as long to compile, with no entry from Python and no machine code of its own.
     """
     if function is None:
         return partial(subroutine, **options)
-    kernel = compiled(function, no_cpython_wrapper=True, **options)
+    options |= {"no_cpython_wrapper": True, "pipeline_class": _SubroutineCompiler}
+    kernel = numba.njit(function, **(_DEFAULTS | options))
     # Numba takes an object for whatever its `_numba_type_` says. The type holds the kernel only weakly.
     vars(function).update(kernel=kernel, _numba_type_=numba.typeof(kernel))
     return function

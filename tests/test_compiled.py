@@ -14,9 +14,7 @@ IMPORTS = [
     "from study.inner import callee",
     "from study.inner import (\n    callee as other,\n)",
     "import study.inner.callee",
-    "import math, study.inner.callee as other",
-    "from .inner import callee",
-    "from .inner.callee import VALUE",
+    "import study.inner.callee as other",
     "from study.inner import VALUE",
     "from study import between",
     "try:\n    pass\nexcept ImportError:\n    from study.inner import callee",
@@ -30,9 +28,9 @@ def write_package(root, caller, value):
     sources = {
         "__init__": "",
         "caller": caller,
-        "between": "import study.caller\nfrom .inner import callee",
+        "between": "import study.caller\nfrom study.inner import callee",
         "unrelated": f"VALUE = {value}",
-        "inner/__init__": "from ..inner.callee import VALUE",
+        "inner/__init__": "from study.inner.callee import VALUE",
         "inner/callee": f"VALUE = {value}",
     }
     for name, source in sources.items():
@@ -81,3 +79,14 @@ def test_the_users_own_kernels_keep_numbas_cache():
     ours, theirs = compiled.compiled(nothing), numba.njit(nothing, cache=True)
     assert Path(ours.stats.cache_path).parent == Path(compiled.cache_folder())
     assert Path(theirs.stats.cache_path).name != Path(ours.stats.cache_path).name
+
+
+def test_a_cached_kernel_runs_without_setting_up_the_compiler():
+    program = """
+import sys, numpy as np
+from study.prediction.plus.listwise import log_softmax
+logs = log_softmax(np.zeros(4), np.array([0, 4]))
+print(np.exp(logs).round(9).tolist(), "numba.np.arraymath" in sys.modules)
+"""
+    _, again = (subprocess.check_output([sys.executable, "-c", program], text=True) for _ in range(2))
+    assert again == "[0.25, 0.25, 0.25, 0.25] False\n"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from study.arrays import Bools, Codes, Ints
-from study.compiled import compiled
+from study.compiled import compiled, lean_subroutine, subroutine
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _FRESH, _SKIPPED, _TAKEN = 0, 1, 2
@@ -54,7 +54,7 @@ class Request(NamedTuple):
     offsets: Ints
 
 
-@compiled(inline="always")
+@lean_subroutine
 def _mix(state: np.uint64) -> np.uint64:
     """SplitMix64's output function, which turns a counter into random bits."""
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -62,23 +62,23 @@ def _mix(state: np.uint64) -> np.uint64:
     return state ^ (state >> np.uint64(31))
 
 
-@compiled(inline="always")
+@lean_subroutine
 def substream(key: np.uint64, index: int) -> np.uint64:
     return _mix(key + np.uint64(index) * _GOLDEN)
 
 
-@compiled(inline="always")
+@lean_subroutine
 def _below(key: np.uint64, bound: int) -> int:
     """A uniform integer below `bound`. Each bound gives an independent draw from one key."""
     return np.int64(np.int64(substream(key, bound) >> np.uint64(11)) * 2.0**-53 * bound)  # type: ignore[return-value]
 
 
-@compiled(inline="always")
+@subroutine(forceinline=True)
 def _row(rows: Rows, index: int) -> Codes:
     return rows.values[rows.offsets[index] : rows.offsets[index + 1]]
 
 
-@compiled
+@lean_subroutine
 def _choose(key: np.uint64, population: int, chosen: Codes, marks: np.ndarray) -> None:
     """Floyd's algorithm: fill `chosen` with distinct ranks below `population`, and flip their marks.
 
@@ -93,7 +93,7 @@ def _choose(key: np.uint64, population: int, chosen: Codes, marks: np.ndarray) -
         chosen[index] = rank
 
 
-@compiled
+@lean_subroutine
 def _mark(key: np.uint64, population: int, count: int, marks: np.ndarray, scratch: Codes) -> None:
     """Set a uniform `count` of the first `population` marks, by drawing the smaller of the two sides."""
     most = 2 * count > population
@@ -102,7 +102,7 @@ def _mark(key: np.uint64, population: int, count: int, marks: np.ndarray, scratc
     _choose(key, population, scratch[: population - count if most else count], marks)
 
 
-@compiled(inline="always")
+@lean_subroutine
 def _skip(rank: int, missing: Codes) -> int:
     """The natural number of this rank among those that are not in the sorted `missing`."""
     low, high = 0, len(missing)
@@ -115,7 +115,7 @@ def _skip(rank: int, missing: Codes) -> int:
     return rank + low
 
 
-@compiled
+@lean_subroutine
 def _shuffle(key: np.uint64, listed: Codes) -> int:
     """Shuffle a list whose last entry is the true destination, and say where that went."""
     other = 0
