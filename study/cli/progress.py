@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from study.progress import silent
+
 _LINE_SECONDS, _SETTLE_SECONDS = 20, 3
 
 
@@ -32,13 +34,12 @@ def progress_bar(lines: bool = False) -> Iterator[Callable[[str, int, int], None
 
     With no terminal it is silent or, with `lines`, prints plain lines for a log.
     """
+    if not sys.stderr.isatty():
+        yield _PlainLines() if lines else silent
+        return
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-    console = Console(stderr=True)
-    if lines and not console.is_terminal:
-        yield _PlainLines()
-        return
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -46,7 +47,7 @@ def progress_bar(lines: bool = False) -> Iterator[Callable[[str, int, int], None
         TimeRemainingColumn(),
         TextColumn("left"),
     )
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("starting", total=None)
 
         def report(stage: str, done: int, total: int) -> None:

@@ -105,10 +105,6 @@ class Adapter(Predictor):
         self._name, self._new_model, self._settings = name, new_model, settings
         self.extra_columns = extra_columns
 
-    @property
-    def softmax(self) -> bool:
-        return getattr(self._driver.model, "softmax", False) is True
-
     def fit(self, training: Training) -> None:
         times = training.events.time
         # A benchmark's own split may cut through a tie, which the strict schedule must not see.
@@ -136,6 +132,7 @@ class Adapter(Predictor):
             model.fit(Train(*view.of(events, 0, self._trained), len(ids), pool, ids, seed, extra, validation))
         finally:
             validation.measure = None
+        self.softmax = getattr(model, "softmax", False) is True
 
     def validation_mrr(self, limit: int | None = None) -> float:
         """Of a copy of the model, which must not yet have gone past the training events."""

@@ -50,6 +50,10 @@ class Predictor(ABC):
 
     rules_out = False
     """Whether a score may be minus infinity, for a candidate that is known to be impossible."""
+    softmax = False
+    """Whether the scores are log-probabilities, up to a constant for each query."""
+    ignores_lists = False
+    """Whether queries of one source and time may be asked as one, about the union of their lists."""
 
     @abstractmethod
     def fit(self, training: Training) -> None:

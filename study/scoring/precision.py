@@ -8,8 +8,6 @@ import numpy as np
 from study.arrays import Bools, Floats
 from study.errors import StudyError
 from study.prediction.protocol import Predictor, Training
-from study.prediction.registry import PREDICTOR
-from study.resolver import describe
 from study.scoring.blocks import block_means, mean_and_error, time_blocks
 from study.scoring.losses import log_softmax
 from study.scoring.scorer import Columns
@@ -19,7 +17,6 @@ from study.streams.queries import Chunk, Queries
 
 BATCH = 200
 _SCORED_AT_ONCE = 1 << 20
-_SOFTMAX_BUILT_INS = [PREDICTOR.built_ins[name] for name in ("counts", "counts-plus")]
 
 
 class OverPool(Predictor):
@@ -51,7 +48,7 @@ class OverPool(Predictor):
             offsets = np.arange(len(firsts) + 1) * len(events.pool)
             asked = listed.with_lists(firsts, offsets, np.tile(events.pool, len(firsts)))
             scores = self._predictor.replay(events, asked)
-            if getattr(self._predictor, "softmax", describe(self._predictor) in _SOFTMAX_BUILT_INS):
+            if self._predictor.softmax:
                 scores = log_softmax(scores, offsets)
             picked.append(
                 scores[np.repeat(offsets[group], np.diff(listed.offsets)) + places[listed.candidates]]

@@ -9,8 +9,6 @@ import numpy as np
 from study.arrays import Floats, Ints
 from study.prediction.protocol import Predictor
 from study.prediction.ranking import midranks_from, standings
-from study.prediction.registry import PREDICTOR
-from study.resolver import describe
 from study.streams.events import Events
 from study.streams.queries import Chunk
 
@@ -34,12 +32,13 @@ def walk(
     Where it saves work, a built-in predictor answers the queries of one source and time as one. A user's
     model always does, since its adapter must hide the lists from it.
     """
-    built_in = {name for name, own in predictors.items() if describe(own) in PREDICTOR.built_ins.values()}
     for chunk in chunks:
-        united = chunk.queries.united(events) if built_in else None
+        united = (
+            chunk.queries.united(events) if any(own.ignores_lists for own in predictors.values()) else None
+        )
         scores = {}
         for name, predictor in predictors.items():
-            if united and name in built_in:
+            if united and predictor.ignores_lists:
                 scores[name] = predictor.replay(events, united.queries).take(united.places)
             else:
                 scores[name] = predictor.replay(events, chunk.queries)

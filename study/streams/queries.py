@@ -53,15 +53,18 @@ class Queries:
 
     def united(self, events: Events) -> "United | None":
         """None unless uniting is sure to halve the candidates, which pays for it."""
-        if self.groups is None:
-            return None
         firsts, group = self.alike()
         most = np.bincount(group, np.diff(self.offsets)).clip(max=len(events.pool)).sum()
-        if 2 * most > len(self.candidates):
+        if 2 * most >= len(self.candidates):
             return None
         order = np.argsort(group, kind="stable")
         offsets, candidates, places = unite(self.offsets, self.candidates, group, order, events.nodes)
-        return United(self.with_lists(firsts, offsets, candidates), firsts, np.bincount(group), places)
+        return United(self.with_lists(firsts, offsets, candidates), firsts, np.bincount(group), order, places)
+
+    def apart(self) -> "United":
+        """In the form of `united`, with each query for itself."""
+        each = np.arange(len(self))
+        return United(self, each, np.ones_like(each), each, np.arange(len(self.candidates)))
 
 
 class United(NamedTuple):
@@ -69,12 +72,14 @@ class United(NamedTuple):
 
     Attributes:
         firsts, sizes: the first of the original queries that each stands for, and how many they are.
+        members: the original queries, in the order of those that stand for them.
         places: where each original candidate is in `queries.candidates`.
     """
 
     queries: Queries
     firsts: Ints
     sizes: Ints
+    members: Ints
     places: Ints
 
 

@@ -2,7 +2,7 @@ import json
 import math
 from collections import defaultdict
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,7 @@ from study.prediction.choosing import validation_sample
 from study.prediction.counts import fitting, following, memory
 from study.prediction.counts import predictor as counts
 from study.prediction.counts.coverage import coverage
-from study.prediction.counts.epochs import reciprocal_ranks
+from study.prediction.counts.epochs import Described, mean_reciprocal_ranks
 from study.prediction.counts.features import feature_rows
 from study.prediction.counts.predictor import Counts
 from study.prediction.protocol import Training
@@ -189,12 +189,25 @@ def test_stopping_the_epochs_early_chooses_what_running_them_all_does(monkeypatc
 def test_ranks_under_every_epoch_match_a_literal_count():
     rng = np.random.default_rng(0)
     offsets = np.cumsum([0, *rng.integers(1, 9, size=60)])
-    gaps = rng.integers(-2, 3, size=(3, offsets[-1])) * 1.0
-    gaps[:, offsets[:-1]] = 0
+    features, columns = rng.integers(-1, 2, size=(3, 20)) * 1.0, rng.integers(20, size=offsets[-1])
     paths = np.stack([rng.integers(3, 6, size=(3, 7)), rng.integers(-2, 3, size=(3, 7)), np.ones((3, 7))])
-    for query, ours in enumerate(reciprocal_ranks(gaps, offsets, paths)):
-        leads = np.einsum("fc,mfe->cme", gaps[:, offsets[query] + 1 : offsets[query + 1]], paths)
-        assert ours == pytest.approx(1 / (1 + (leads > 0).sum(axis=0) + (leads == 0).sum(axis=0) / 2))
+    for start, stop in pairwise(offsets):
+        block = Described(features, 5, columns + 5, *np.array([[start], [stop], [start]]))
+        true, *others = np.einsum("fc,mfe->cme", features[:, columns[start:stop]], paths)
+        rank = 1 + sum((other > true) + (other == true) / 2 for other in others)
+        assert mean_reciprocal_ranks([block], paths) == pytest.approx(1 / rank)
+
+
+def test_queries_of_one_source_and_time_choose_together_what_they_choose_apart(monkeypatch):
+    events = random_stream(0, count=3000, nodes=6)
+    events = replace(events, time=np.arange(len(events)) // 50)
+    training = training_on(events, "strict")
+    assert next(training.validation()).queries.united(events)
+    together, apart = counts.Counts(), counts.Counts()
+    together.fit(training)
+    monkeypatch.setattr(Queries, "united", lambda self, events: None)
+    apart.fit(training)
+    assert together.parameters() == apart.parameters()
 
 
 def test_a_sample_of_validation_is_spread_evenly_and_keeps_its_answers():

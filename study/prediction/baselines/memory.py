@@ -36,6 +36,7 @@ class Step(NamedTuple):
 class Baseline(Predictor):
     """A predictor whose one kernel takes in events and answers queries by turns."""
 
+    ignores_lists = True
     _nodes = 0
     _seen = 0
 

@@ -15,7 +15,7 @@ from study.streams.events import Events
 from study.streams.queries import Queries
 
 _BLOCK_EVENTS = 1 << 15
-_BOOKMARK_BYTES = 64_000_000
+_BOOKMARK_BYTES = 512_000_000
 _STATE = "state"
 _UNFINISHED = 1 << 62
 """As the number of events held, it is more than any query may see."""

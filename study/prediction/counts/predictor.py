@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from study.arrays import Floats, Ints
+from study.arrays import Floats
 from study.errors import StudyError
 from study.prediction.choosing import MAX_VALIDATION_QUERIES, validation_sample
-from study.prediction.counts.epochs import mean_reciprocal_ranks
+from study.prediction.counts.epochs import Described, mean_reciprocal_ranks
 from study.prediction.counts.features import ADDITIONS, BACKOFFS, Smoothing, feature_rows
 from study.prediction.counts.fitting import PATIENCE, Singles, best_epoch, descend, epoch_limit
 from study.prediction.counts.memory import CountsMemory
@@ -17,12 +17,11 @@ from study.prediction.protocol import Predictor, Training
 from study.streams.events import Events
 from study.streams.queries import Queries
 from study.streams.schedules import visible_history
-from study.threads import one_blas_thread
 
 MAX_DEPTH = 64
 # A dozen weights gain nothing from more samples, which are spread over the latest training events.
 MAX_SAMPLES, _SAMPLED_EVENTS = 300_000, 4_000_000
-_KEPT_CANDIDATES = 100_000
+_KEPT_CANDIDATES = 1_000_000
 _EXTRA_EPOCHS = 8
 _RECENCY_SHARE = 0.01
 MAX_EVENTS = 100_000_000
@@ -39,6 +38,8 @@ class Counts(Predictor):
         features: additions to the reference set, out of "cooccurrence", "global_recency" and "multiscale";
             or "auto" to choose on validation among none, each alone, and all.
     """
+
+    softmax = ignores_lists = True
 
     def __init__(
         self,
@@ -73,8 +74,7 @@ class Counts(Predictor):
         rows = [self._rows(self._backoffs.index(backoff), features) for backoff, features in models]
         used = np.array([np.isin(np.arange(differences.shape[1]), list(row.values())) for row in rows])
         weights = descend(differences, used, training.seed)
-        with one_blas_thread():
-            paths, mrr = _rank_epochs(weights, _validation_gaps(memory, smoothing, training), training)
+        paths, mrr = _rank_epochs(weights, _described_validation(memory, smoothing, training), training)
         epochs = [best_epoch(scores) for scores in mrr]
         best = int(np.argmax(mrr[np.arange(len(models)), epochs]))
         self._fitted |= {
@@ -173,19 +173,20 @@ def _training_differences(memory: CountsMemory, smoothing: Smoothing, training: 
     return differences
 
 
-def _validation_gaps(
+def _described_validation(
     memory: CountsMemory, smoothing: Smoothing, training: Training
-) -> Iterator[tuple[Floats, Ints]]:
-    """For each block: its candidates' features less those of their query's true one, and its offsets."""
+) -> Iterator[Described]:
     for chunk in validation_sample(training, MAX_VALIDATION_QUERIES, "choosing the epoch"):
-        for first, offsets, features in memory.features(training.events, chunk.queries, smoothing):
-            true = chunk.positive[first : first + len(offsets) - 1] - chunk.queries.offsets[first]
-            features -= np.repeat(features[:, true], np.diff(offsets), axis=1)
-            yield features, offsets
+        united, lists = chunk.queries.united(training.events) or chunk.queries.apart(), chunk.queries.offsets
+        bounds = np.append(0, np.cumsum(united.sizes))
+        for first, offsets, features in memory.features(training.events, united.queries, smoothing):
+            own = united.members[bounds[first] : bounds[first + len(offsets) - 1]]
+            start = int(united.queries.offsets[first])
+            yield Described(features, start, united.places, lists[own], lists[own + 1], chunk.positive[own])
 
 
 def _rank_epochs(
-    weights: Iterator[Floats], blocks: Iterator[tuple[Floats, Ints]], training: Training
+    weights: Iterator[Floats], blocks: Iterator[Described], training: Training
 ) -> tuple[Floats, Floats]:
     """The weights, shape (models, features, epochs), and their validation MRR, (models, epochs).
 
@@ -195,12 +196,12 @@ def _rank_epochs(
     kept, candidates = [], 0
     while candidates <= _KEPT_CANDIDATES and (block := next(blocks, None)):
         kept.append(block)
-        candidates += block[1][-1]
+        candidates += block.features.shape[1]
     limit = epoch_limit(min(training.validation_start, MAX_SAMPLES))
     path: list[Floats] = []
     mrr, wanted = [], PATIENCE + _EXTRA_EPOCHS if candidates <= _KEPT_CANDIDATES else limit
     while (done := len(path)) < min(wanted, limit):
-        for step in islice(weights, min(max(wanted, done + _EXTRA_EPOCHS), limit) - done):
+        for step in islice(weights, min(max(wanted, done * 3 // 2), limit) - done):
             path.append(step)
             training.progress("fitting weights", len(path), limit)
         latest = np.stack(path[done:], axis=2)

@@ -44,6 +44,8 @@ class CountsPlus(Predictor):
         without: parts to leave out, for an ablation; any of GROUPS.
     """
 
+    softmax = ignores_lists = True
+
     def __init__(self, without: Sequence[str] = ()) -> None:
         if not isinstance(without, list | tuple) or any(group not in GROUPS for group in without):
             raise StudyError(f"without must be a list out of {', '.join(GROUPS)}, not {without!r}")
