@@ -8,16 +8,18 @@ column counts as one in a spare column after the last.
 import numpy as np
 
 from study.arrays import Codes, Floats
-from study.compiled import compiled, vectorised
-from study.estimation.algebra import States, project
+from study.compiled import compiled
+from study.estimation.algebra import States, inlined, write_sums
 
 _RUN = 256
 """Running sums start afresh from the states after this many rows, so that rounding cannot pile up."""
+_allocating = compiled(_nrt=True)
+"""A kernel would otherwise take over its caller's ban on allocating."""
 
 
-@compiled
-def combine_changes(states: States, changes: Codes, theta: Floats, logits: Floats) -> None:
-    """Write X theta to `logits`."""
+@_allocating
+def follow_logits(states: States, changes: Codes, theta: Floats, logits: Floats) -> None:
+    """Write X theta."""
     columns, rows = states.shape
     moves = np.zeros(2 * columns + 2)
     for column in range(columns):
@@ -32,11 +34,13 @@ def combine_changes(states: States, changes: Codes, theta: Floats, logits: Float
             out[row] = logit
 
 
-@compiled
-def project_changes(states: States, changes: Codes, values: Floats) -> Floats:
-    """X' values. A change adds or removes the values of all the rows that follow it."""
+@_allocating
+def follow_sums(states: States, changes: Codes, values: Floats, sums: Floats) -> None:
+    """Write X' values. A change adds or removes the values of all the rows that follow it."""
     columns, rows = states.shape
-    sums, moved = np.zeros(columns), np.zeros(2 * columns + 2)
+    moved = np.zeros(2 * columns + 2)
+    for column in range(columns):
+        sums[column] = 0.0
     for start in range(0, rows, _RUN):
         later, run, own = 0.0, changes[start : start + _RUN], values[start:]
         for row in range(len(run) - 1, 0, -1):
@@ -47,18 +51,20 @@ def project_changes(states: States, changes: Codes, values: Floats) -> Floats:
                 moved[2 * column + 1] - moved[2 * column]
             )
             moved[2 * column] = moved[2 * column + 1] = 0.0
-    return sums
 
 
-@vectorised(inline="always")
-def project_rows(states: States, changes: Codes | None, values: Floats) -> Floats:
+@inlined
+def write_row_sums(states: States, changes: Codes | None, values: Floats, sums: Floats) -> None:
     """X' values, by the changes if they are known."""
-    return project(states, values) if changes is None else project_changes(states, changes, values)
+    if changes is None:
+        write_sums(states, values, sums)
+    else:
+        follow_sums(states, changes, values, sums)
 
 
-@compiled(fastmath={"contract"})
-def gram_changes(states: States, changes: Codes, weights: Floats) -> Floats:
-    """X' diag(weights) X.
+@_allocating(fastmath={"contract"})
+def follow_gram(states: States, changes: Codes, weights: Floats, matrix: Floats) -> None:
+    """Write X' diag(weights) X.
 
     A change of d in column j adds `d (e x' + x e')` and a diagonal entry to x x' of every row that follows,
     where e is the jth unit vector and x the state before. The diagonal is X' weights, as states are 0 or 1.
@@ -83,8 +89,8 @@ def gram_changes(states: States, changes: Codes, weights: Floats) -> Floats:
                 for other in range(np.uint64(width)):
                     half[moved, other] += weight * state[other]
             state[moved] = on
-    matrix, diagonal = np.empty((columns, columns)), project_changes(states, changes, weights)
+    diagonal = np.zeros(columns)
+    follow_sums(states, changes, weights, diagonal)
     for a in range(columns):
         for b in range(columns):
             matrix[a, b] = diagonal[a] if a == b else half[a, b] + half[b, a]
-    return matrix

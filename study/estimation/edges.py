@@ -7,8 +7,8 @@ import numpy as np
 from study.arrays import Floats
 from study.errors import StudyError
 from study.estimation.algebra import SAFE_PIVOT, combine, gram, independent_columns, invert
-from study.estimation.changes import project_rows
-from study.estimation.likelihood import FIRTH, FLIPS, EdgeData, flip_terms, trigger_information
+from study.estimation.changes import write_row_sums
+from study.estimation.likelihood import FIRTH, FLIPS, SHARED, TERMS, EdgeData, flip_terms, trigger_information
 from study.estimation.separation import RUNAWAY_GAIN, check_separation, is_interior
 from study.estimation.solver import Optimum, maximise
 
@@ -76,7 +76,7 @@ def fit_firth(rows: EdgeData) -> EdgeFit:
     theta, variance = np.zeros(len(rows.states)), np.full(len(rows.states), np.inf)
     theta[kept], variance[kept] = reduced.theta, reduced.variance
     overlap = gram(rows.states, np.ones(len(rows.events)))[kept]
-    aliases = invert(np.ascontiguousarray(overlap[:, kept]))[0] @ np.delete(overlap, kept, axis=1)
+    aliases = invert(overlap[:, kept])[0] @ np.delete(overlap, kept, axis=1)
     variance[kept[np.abs(aliases).max(axis=1) > 1e-6]] = np.inf
     return EdgeFit("singular", theta, variance, separated)
 
@@ -100,8 +100,8 @@ def fit_flips(rows: EdgeData, penalty: Floats | None = None) -> EdgeFit:
         if penalty is not None:
             return EdgeFit("unconverged")
         return EdgeFit("separated", separated=True) if has_full_rank(rows) else EdgeFit("singular")
-    terms = np.empty((3, len(rows.events)))
+    terms, coupling = np.empty((TERMS, len(rows.events))), np.empty(len(rows.states))
     _, rate = flip_terms(*rows, optimum.theta, terms)
-    coupling = project_rows(rows.states, rows.changes, terms[2])
+    write_row_sums(rows.states, rows.changes, terms[SHARED], coupling)
     error = rate * np.sqrt((1 + coupling @ optimum.covariance @ coupling) / flips)
     return EdgeFit("ok", optimum.theta, optimum.covariance.diagonal(), False, rate, error)

@@ -6,12 +6,24 @@ from typing import NamedTuple
 import numpy as np
 
 from study.arrays import Codes, Floats
-from study.compiled import vectorised
 from study.elementary import decay, log1p
-from study.estimation.algebra import LOST_PIVOT, States, combine, gram, whiten
-from study.estimation.changes import combine_changes
+from study.estimation.algebra import (
+    LOST_PIVOT,
+    TILE,
+    States,
+    gram,
+    inlined,
+    kernel,
+    whiten,
+    write_gram,
+    write_logits,
+)
+from study.estimation.changes import follow_logits
 
 BINOMIAL, FIRTH, FLIPS = range(3)
+RESIDUAL, WEIGHT, SHARED, _ON, _OFF, SCRATCH = range(6)
+TERMS = SCRATCH + TILE
+"""The rows of `terms`, where a likelihood leaves its slope and curvature in each row's log-odds."""
 
 
 class EdgeData(NamedTuple):
@@ -32,10 +44,15 @@ class EdgeData(NamedTuple):
     changes: Codes | None = None
 
 
-@vectorised
 def chances(logits: Floats) -> tuple[Floats, Floats, Floats]:
     """p, 1 - p and log p, each accurate however close p is to 0 or 1. log(1 - p) is log p - logit."""
     on, off, log_on = np.empty(len(logits)), np.empty(len(logits)), np.empty(len(logits))
+    _write_chances(logits, on, off, log_on)
+    return on, off, log_on
+
+
+@kernel
+def _write_chances(logits: Floats, on: Floats, off: Floats, log_on: Floats) -> None:
     # One short loop for each series lets the processor overlap more rows.
     for row in range(len(logits)):
         off[row] = decay(abs(logits[row]))
@@ -43,10 +60,9 @@ def chances(logits: Floats) -> tuple[Floats, Floats, Floats]:
         log_on[row] = min(logits[row], 0.0) - log1p(off[row])
     for row in range(len(logits)):
         on[row], off[row] = _both_chances(logits[row], off[row])
-    return on, off, log_on
 
 
-@vectorised(inline="always")
+@inlined
 def _both_chances(logit: float, odds: float) -> tuple[float, float]:
     """p and 1 - p, given the odds of the less likely outcome."""
     likely = 1.0 / (1.0 + odds)
@@ -54,42 +70,46 @@ def _both_chances(logit: float, odds: float) -> tuple[float, float]:
     return likely if logit >= 0 else unlikely, unlikely if logit >= 0 else likely
 
 
-@vectorised(inline="always")
-def binomial_terms(
-    states: States, events: Floats, exposure: Floats, theta: Floats, firth: bool
-) -> tuple[float, Floats, Floats]:
-    """Rahman's Eq. 16, with its slope and curvature in each row's log-odds.
-
-    `firth` adds half the log-determinant of the information. That acts as half an extra success and
-    half an extra failure for each unit of a row's leverage.
-    """
-    logits = combine(states, theta)
-    on, off, log_on = chances(logits)
-    residual, weight, value = np.empty(len(on)), np.empty(len(on)), 0.0
+@inlined
+def binomial_terms(states: States, events: Floats, exposure: Floats, theta: Floats, terms: Floats) -> float:
+    """Rahman's Eq. 16."""
+    residual, weight, logits, on, off = terms[RESIDUAL], terms[WEIGHT], terms[SHARED], terms[_ON], terms[_OFF]
+    log_on, value = terms[SCRATCH], 0.0
+    write_logits(states, theta, logits)
+    _write_chances(logits, on, off, log_on)
     for row in range(len(on)):
         failures = exposure[row] - events[row]
         value += exposure[row] * log_on[row] - failures * logits[row]
         residual[row] = events[row] * off[row] - failures * on[row]
         weight[row] = exposure[row] * on[row] * off[row]
-    if not firth:
-        return value, residual, weight
+    return value
 
-    root, pivot = whiten(gram(states, weight), LOST_PIVOT)
-    if pivot == 0:
-        return -np.inf, residual, weight
-    leverage = np.zeros(len(on))
+
+@inlined
+def firth_terms(states: States, terms: Floats, matrix: Floats, root: Floats) -> float:
+    """What Firth adds to `binomial_terms`: half the log-determinant of the information.
+
+    That acts as half an extra success and half an extra failure for each unit of a row's leverage.
+    """
+    residual, weight, on, off = terms[RESIDUAL], terms[WEIGHT], terms[_ON], terms[_OFF]
+    whitened, leverage, value = terms[SHARED], terms[SCRATCH], 0.0
+    write_gram(states, weight, matrix, terms[SCRATCH:])
+    if whiten(matrix, LOST_PIVOT, root) == 0:
+        return -np.inf
+    for row in range(len(on)):
+        leverage[row] = 0.0
     for column in range(len(states)):
         value -= math.log(root[column, column])
-        whitened = combine(states[: column + 1], root[column])
+        write_logits(states, root[column][: column + 1], whitened)
         for row in range(len(on)):
-            leverage[row] += weight[row] * whitened[row] ** 2
+            leverage[row] += weight[row] * (whitened[row] * whitened[row])
     for row in range(len(on)):
         residual[row] += leverage[row] * (0.5 - on[row])
         weight[row] += leverage[row] * on[row] * off[row]
-    return value, residual, weight
+    return value
 
 
-@vectorised
+@kernel
 def flip_terms(
     states: States,
     events: Floats,
@@ -101,16 +121,15 @@ def flip_terms(
 ) -> tuple[float, float]:
     """The likelihood of flips at rate r = rate * expit(sign * logit), and the best rate for this theta.
 
-    Fills `terms`, shape (3, rows), with the likelihood's slope and expected curvature in each row's log-odds,
-    and s. The coupling of theta with the log rate is c = X's: not knowing it takes c c' off the information.
-    The caller keeps that array because fresh memory for a long record costs more than the arithmetic.
+    The curvature is the expected one. With s the row SHARED of `terms`, theta's coupling with the log rate
+    is c = X's: not knowing the rate takes c c' off the information.
     """
-    flip, stay, shared = terms[0], terms[1], terms[2]
+    flip, stay, shared = terms[RESIDUAL], terms[WEIGHT], terms[SHARED]
+    logits = shared
     if changes is None:
-        logits = combine(states, theta)
+        write_logits(states, theta, logits)
     else:
-        logits = shared
-        combine_changes(states, changes, theta, logits)
+        follow_logits(states, changes, theta, logits)
     flips = opportunity = value = 0.0
     for row in range(len(logits)):
         chance, other = _both_chances(sign[row] * logits[row], decay(abs(logits[row])))
@@ -135,11 +154,16 @@ def trigger_information(states: States, exposure: Floats, logits: Floats) -> Flo
     return gram(states, on * (off * exposure))
 
 
-@vectorised
 def trigger_losses(exposure: Floats, truth: Floats, estimate: Floats) -> tuple[float, float]:
     """Summed entropy and KL divergence in nats (Rahman, Eq. 19), from true and estimated log-odds."""
     _, off, log_on = chances(truth)
-    log_estimate = chances(estimate)[2]
+    return _sum_losses(exposure, truth, estimate, off, log_on, chances(estimate)[2])
+
+
+@kernel
+def _sum_losses(
+    exposure: Floats, truth: Floats, estimate: Floats, off: Floats, log_on: Floats, log_estimate: Floats
+) -> tuple[float, float]:
     entropy = divergence = 0.0
     for row in range(len(truth)):
         entropy += exposure[row] * (off[row] * truth[row] - log_on[row])

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from study.arrays import Bools, Codes, Floats, Ints
-from study.compiled import compiled
+from study.compiled import lean
 from study.estimation.algebra import States
 from study.estimation.likelihood import EdgeData
 
@@ -42,11 +42,13 @@ class Design(NamedTuple):
             changes = np.empty(len(self.log) + 1, np.int32)
             changes[0] = 2 * len(columns)
             np.column_stack([2 * places, 2 * places + 1]).take(self.log, out=changes[1:], mode="clip")
-        return EdgeData(unpack(self.packed, columns), self.events, self.exposure, self.sign, changes)
+        _unpack(self.packed, columns, states := np.empty((len(columns), len(self.events)), np.uint8))
+        return EdgeData(states, self.events, self.exposure, self.sign, changes)
 
     def logits(self, theta: Floats) -> Floats:
         """Each row's log-odds under one coefficient per edge, in time that grows with the non-zero ones."""
-        return _sparse_logits(self.packed, np.array(theta))
+        _add_logits(self.packed, np.array(theta), logits := np.zeros(len(self.events)))
+        return logits
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,11 @@ class TriggerTable(Problems):
     counts: Codes
 
     def designs(self, edges: range) -> Iterator[Design]:
-        return (Design(*_seen_states(self.counts, edge)) for edge in edges)
+        size = self.counts.shape[1]
+        for edge in edges:
+            states, events, exposure = np.empty(size, np.uint32), np.empty(size), np.empty(size)
+            seen = _list_seen(self.counts[edge], states, events, exposure)
+            yield Design(states[None, :seen], events[:seen], exposure[:seen])
 
 
 @dataclass(frozen=True)
@@ -88,7 +94,8 @@ class TriggerLog(Problems):
             ends = np.cumsum(counts)
             cursor = np.full(self.edges, -1)
             cursor[chosen] = ends - counts
-            snapshots, outcomes = _replay(self.log, cursor, ends[-1], words)
+            snapshots, outcomes = np.empty((ends[-1], words), np.uint32), np.empty(ends[-1])
+            _replay(self.log, cursor, np.zeros(words, np.uint32), snapshots, outcomes)
             for start, end in zip(ends - counts, ends, strict=True):
                 yield Design(snapshots[start:end].T.copy(), outcomes[start:end], np.ones(end - start))
 
@@ -116,7 +123,8 @@ class FlipLog(Problems):
 
     def designs(self, edges: range) -> Iterator[Design]:
         flipped = np.append(self.log >> 1, -1)
-        packed, dwell = _states_between(self.log, _words(self.edges)), self.dwell.copy()
+        packed, dwell = np.zeros((_words(self.edges), len(flipped)), np.uint32), self.dwell.copy()
+        _follow_flips(self.log, packed)
         for edge in edges:
             yield Design(packed, (flipped == edge).astype(np.float64), dwell, signs(packed, edge), self.log)
 
@@ -124,14 +132,17 @@ class FlipLog(Problems):
 def reduce_triggers(edge: Codes, outcome: Bools, edges: int) -> Problems:
     """The problems posed by every trigger's edge and new state, in time order."""
     if edges <= TABLED_EDGES:
-        return TriggerTable(edges, len(edge), _count_triggers(edge, outcome, edges))
+        _count_triggers(edge, outcome, counts := np.zeros((edges, 1 << edges, 2), np.int32))
+        return TriggerTable(edges, len(edge), counts)
     return TriggerLog(edges, len(edge), _log(edge, outcome), np.bincount(edge, minlength=edges))
 
 
 def reduce_flips(edge: Codes, outcome: Bools, dwell: Floats, edges: int, triggers: int) -> Problems:
     """The problems posed by changes of state alone. `dwell` is the time before each and after the last."""
     if edges <= TABLED_EDGES:
-        return FlipTable(edges, triggers, *_count_flips(edge, dwell, edges))
+        flips, spent = np.zeros((edges, 1 << edges), np.int32), np.zeros(1 << edges)
+        _count_flips(edge, dwell, flips, spent)
+        return FlipTable(edges, triggers, flips, spent)
     return FlipLog(edges, triggers, _log(edge, outcome), dwell)
 
 
@@ -148,86 +159,73 @@ def _log(edge: Codes, outcome: Bools) -> Log:
     return np.bitwise_or(edge.astype(np.uint16) << 1, outcome)
 
 
-@compiled
-def unpack(packed: Packed, columns: Ints) -> States:
-    states = np.empty((len(columns), packed.shape[1]), np.uint8)
-    for index, column in enumerate(columns):
-        word, bit, target = packed[column >> 5], np.uint32(1 << (column & 31)), states[index]
+@lean
+def _unpack(packed: Packed, columns: Ints, states: States) -> None:
+    for index in range(len(columns)):
+        word, bit, target = packed[columns[index] >> 5], np.uint32(1 << (columns[index] & 31)), states[index]
         for row in range(len(word)):
             target[row] = word[row] & bit != 0
-    return states
 
 
-@compiled
-def _sparse_logits(packed: Packed, theta: Floats) -> Floats:
-    logits = np.zeros(packed.shape[1])
-    for column, weight in enumerate(theta):
+@lean
+def _add_logits(packed: Packed, theta: Floats, logits: Floats) -> None:
+    for column in range(len(theta)):
+        weight = theta[column]
         if weight != 0:
             word, bit = packed[column >> 5], np.uint32(1 << (column & 31))
             for row in range(len(word)):
                 logits[row] += weight if word[row] & bit else 0.0
-    return logits
 
 
-@compiled
-def _count_triggers(edge: Codes, outcome: Bools, edges: int) -> Codes:
-    counts = np.zeros((edges, 1 << edges, 2), np.int32)
+@lean
+def _count_triggers(edge: Codes, outcome: Bools, counts: Codes) -> None:
     state = 0
     for trigger in range(len(edge)):
         # Unsigned indices spare the check for negative ones.
         child, on = np.uint32(edge[trigger]), np.uint32(outcome[trigger])
         counts[child, np.uint32(state), on] += 1
-        state = (state & ~(1 << int(child))) | (int(on) << int(child))
-    return counts
+        state = (state & ~(1 << np.int64(child))) | (np.int64(on) << np.int64(child))
 
 
-@compiled
-def _seen_states(counts: Codes, edge: int) -> tuple[Packed, Floats, Floats]:
-    size = counts.shape[1]
-    states, events, exposure = np.empty(size, np.uint32), np.empty(size), np.empty(size)
+@lean
+def _list_seen(counts: Codes, states: Packed, events: Floats, exposure: Floats) -> int:
+    """Write the states in which one edge had triggers, and give their number."""
     seen = 0
-    for state in range(size):
-        total = counts[edge, state, 0] + counts[edge, state, 1]
-        states[seen], events[seen], exposure[seen] = state, counts[edge, state, 1], total
+    for state in range(len(counts)):
+        total = counts[state, 0] + counts[state, 1]
+        states[seen], events[seen], exposure[seen] = state, counts[state, 1], total
         seen += total > 0
-    return states[:seen].reshape(1, seen), events[:seen], exposure[:seen]
+    return seen
 
 
-@compiled
-def _count_flips(edge: Codes, dwell: Floats, edges: int) -> tuple[Codes, Floats]:
-    flips, spent = np.zeros((edges, 1 << edges), np.int32), np.zeros(1 << edges)
+@lean
+def _count_flips(edge: Codes, dwell: Floats, flips: Codes, spent: Floats) -> None:
     state = 0
     for flip in range(len(edge)):
         flips[edge[flip], state] += 1
         spent[state] += dwell[flip]
         state ^= 1 << edge[flip]
     spent[state] += dwell[-1]
-    return flips, spent
 
 
-@compiled
-def _replay(log: Log, cursor: Ints, rows: int, words: int) -> tuple[Packed, Floats]:
-    """The state before, and the outcome of, each trigger of the edges that have a `cursor` to write at."""
-    snapshots, outcomes = np.empty((rows, words), np.uint32), np.empty(rows)
-    state = np.zeros(words, np.uint32)
+@lean
+def _replay(log: Log, cursor: Ints, state: Packed, snapshots: Packed, outcomes: Floats) -> None:
+    """Write the state before, and the outcome of, each trigger of the edges that have a `cursor`."""
     for entry in log:
         edge, on = np.int64(entry) >> 1, np.int64(entry) & 1
         row = cursor[edge]
         if row >= 0:
-            for word in range(words):
+            for word in range(len(state)):
                 snapshots[row, word] = state[word]
             outcomes[row] = on
             cursor[edge] += 1
         state[edge >> 5] = (state[edge >> 5] & ~(1 << (edge & 31))) | (on << (edge & 31))
-    return snapshots, outcomes
 
 
-@compiled
-def _states_between(log: Log, words: int) -> Packed:
-    packed = np.zeros((words, len(log) + 1), np.uint32)
+@lean
+def _follow_flips(log: Log, packed: Packed) -> None:
     for flip in range(len(log)):
         edge = np.int64(log[flip]) >> 1
-        for word in range(words):
+        for word in range(len(packed)):
             packed[word, flip + 1] = packed[word, flip]
         packed[edge >> 5, flip + 1] ^= 1 << (edge & 31)
-    return packed

@@ -8,8 +8,8 @@ only alternative is that some y > 0 has A'y = 0. Each function here looks for on
 import numpy as np
 
 from study.arrays import Floats
-from study.compiled import compiled
-from study.estimation.algebra import SAFE_PIVOT, States, gram, whiten
+from study.compiled import lean
+from study.estimation.algebra import SAFE_PIVOT, States, whitened_gram
 from study.estimation.likelihood import EdgeData
 from study.estimation.solver import CHEAP_COLUMNS, Optimum, maximise
 
@@ -26,39 +26,36 @@ def is_interior(optimum: Optimum) -> bool:
 def check_separation(rows: EdgeData) -> tuple[bool, Optimum | None]:
     """Whether the outcomes are separated, and the estimate if it was found on the way."""
     # The two cheap proofs: states seen with both outcomes pin d to zero, or d is a single column.
-    mixed, count = _mixed_rows(rows.events, rows.exposure)
-    if count >= len(rows.states) and whiten(gram(rows.states, mixed), SAFE_PIVOT)[1] > 0:
+    mixed, columns = np.empty(len(rows.events)), len(rows.states)
+    if _mark_mixed(rows.events, rows.exposure, mixed) >= columns and whitened_gram(rows.states, mixed)[1] > 0:
         return False, None
     if _one_column_separates(rows.states, rows.events, rows.exposure):
         return True, None
-    if len(rows.states) > CHEAP_COLUMNS:
+    if columns > CHEAP_COLUMNS:
         # If a Newton step moves no row's log-odds by 1 or more, the residuals that it predicts are such a y.
         optimum = maximise(rows, least_gain=RUNAWAY_GAIN)
         if is_interior(optimum):
             return False, optimum
-        signed = _signed_rows(rows.states, rows.events, rows.exposure)
-        if (signed @ optimum.theta > 1e-6).all():
+        if (_signed_rows(rows) @ optimum.theta > 1e-6).all():
             return True, None
-    return _solve_alternative(_signed_rows(rows.states, rows.events, rows.exposure)), None
+    return _solve_alternative(_signed_rows(rows)), None
 
 
-@compiled
-def _mixed_rows(events: Floats, exposure: Floats) -> tuple[Floats, int]:
-    mixed = np.empty(len(events))
+@lean
+def _mark_mixed(events: Floats, exposure: Floats, mixed: Floats) -> int:
     count = 0
     for row in range(len(events)):
-        both = (events[row] > 0) & (events[row] < exposure[row])
-        mixed[row] = both
+        mixed[row] = both = (events[row] > 0) & (events[row] < exposure[row])
         count += both
-    return mixed, count
+    return count
 
 
-@compiled
+@lean
 def _one_column_separates(states: States, events: Floats, exposure: Floats) -> bool:
-    for on in states:
+    for column in range(len(states)):
         succeeded = failed = False
         for row in range(len(events)):
-            if on[row]:
+            if states[column, row]:
                 succeeded |= events[row] > 0
                 failed |= events[row] < exposure[row]
                 if succeeded and failed:
@@ -68,17 +65,9 @@ def _one_column_separates(states: States, events: Floats, exposure: Floats) -> b
     return False
 
 
-@compiled
-def _signed_rows(states: States, events: Floats, exposure: Floats) -> Floats:
-    signed = np.empty((2 * len(events), len(states)))
-    count = 0
-    for row in range(len(events)):
-        for sign, seen in ((1.0, events[row] > 0), (-1.0, events[row] < exposure[row])):
-            if seen:
-                for column in range(len(states)):
-                    signed[count, column] = sign * states[column, row]
-                count += 1
-    return signed[:count]
+def _signed_rows(rows: EdgeData) -> Floats:
+    row, failed = np.column_stack([rows.events > 0, rows.events < rows.exposure]).nonzero()
+    return rows.states.T[row] * (1.0 - 2.0 * failed)[:, None]
 
 
 def _solve_alternative(signed: Floats) -> bool:

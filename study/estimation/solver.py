@@ -14,10 +14,31 @@ from typing import NamedTuple
 import numpy as np
 
 from study.arrays import Codes, Floats
-from study.compiled import vectorised
-from study.estimation.algebra import States, dot, gram, invert
-from study.estimation.changes import gram_changes, project_rows
-from study.estimation.likelihood import BINOMIAL, FIRTH, FLIPS, EdgeData, binomial_terms, flip_terms
+from study.estimation.algebra import (
+    LOST_PIVOT,
+    States,
+    count_overlaps,
+    inlined,
+    kernel,
+    whiten,
+    write_gram,
+    write_square,
+)
+from study.estimation.changes import follow_gram, write_row_sums
+from study.estimation.likelihood import (
+    BINOMIAL,
+    FIRTH,
+    FLIPS,
+    RESIDUAL,
+    SCRATCH,
+    SHARED,
+    TERMS,
+    WEIGHT,
+    EdgeData,
+    binomial_terms,
+    firth_terms,
+    flip_terms,
+)
 
 TOLERANCE = 1e-7
 """Converged once a Newton step moves no coefficient further. A small gradient would be no proof:
@@ -38,9 +59,8 @@ _LONGEST_STEP, _SHORTEST_STEP = 5.0, 1e-12
 _SUFFICIENT_RISE = 1e-4
 """Armijo's condition: the share of the promised gain that a step must deliver."""
 _VALUE_ROUNDING = 1e-11
-
-# Compiled as part of the caller. Each level of ordinary calls would optimise all the code below it again.
-_step = vectorised(inline="always")
+_THETA, _PENALTY, _STEP, _GRADIENT, _TRIAL, _SLOPE, _SPARE, _VECTORS = range(8)
+"""The rows of the solver's `vectors`. The slope is the gradient at the trial."""
 
 
 class Optimum(NamedTuple):
@@ -70,14 +90,27 @@ def maximise(
 
     Gives up once a long step promises less than `least_gain` nats, the sign of an estimate running away.
     """
-    zeros = np.zeros(len(rows.states))
-    penalty, start = zeros if penalty is None else penalty, zeros if start is None else start
+    size = len(rows.states)
+    vectors, matrices = np.zeros((_VECTORS, size)), np.zeros((3, size, size))
+    if start is not None:
+        vectors[_THETA] = start
+    if penalty is not None:
+        vectors[_PENALTY] = penalty
     # Numba is slow to recognise a named tuple, and compiles nothing for the branches that a None rules out.
     sign, changes = (rows.sign, rows.changes) if likelihood == FLIPS else (None, None)
-    return Optimum(*_climb(*rows[:3], sign, changes, likelihood, penalty, start, least_gain))
+    terms = np.empty((TERMS, len(rows.events)))
+    # At zero every single trigger has the weight 1/4, so counting gives the first curvature.
+    if counted := bool(
+        size > CHEAP_COLUMNS and likelihood == BINOMIAL and start is None and (rows.exposure == 1).all()
+    ):
+        matrices[1] = count_overlaps(rows.states) / 4
+    value, pivot, converged = _climb(
+        *rows[:3], sign, changes, likelihood, least_gain, counted, vectors, matrices, terms
+    )
+    return Optimum(vectors[_THETA], value, matrices[0], pivot, converged)
 
 
-@vectorised
+@kernel
 def _climb(
     states: States,
     events: Floats,
@@ -85,127 +118,137 @@ def _climb(
     sign: Floats | None,
     changes: Codes | None,
     likelihood: int,
-    penalty: Floats,
-    theta: Floats,
     least_gain: float,
-) -> tuple[Floats, float, Floats, float, bool]:
-    terms = np.empty((3, 0 if sign is None else len(events)))
-    problem = states, events, exposure, likelihood == FIRTH, penalty, terms
-    cheap = len(theta) <= CHEAP_COLUMNS or likelihood == FIRTH
+    counted: bool,
+    vectors: Floats,
+    matrices: Floats,
+    terms: Floats,
+) -> tuple[float, float, bool]:
+    """Leaves theta in `vectors`. `matrices` are H, the curvature (given if `counted`) and its root."""
+    inverse, matrix, root = matrices[0], matrices[1], matrices[2]
+    problem = states, events, exposure, likelihood == FIRTH, vectors, terms, matrix, root
+    cheap = len(states) <= CHEAP_COLUMNS or likelihood == FIRTH
     # A first step of nothing, from below every value, evaluates the start.
-    step = gradient = np.zeros(len(theta))
-    value, gain, longest = -np.inf, 0.0, 0.0
-    inverse, pivot, updates = np.zeros((0, 0)), 0.0, _MAX_UPDATES
+    value, gain, longest, pivot, updates = -np.inf, 0.0, 0.0, 0.0, _MAX_UPDATES
     for _ in range(_MAX_STEPS):
-        rose, trial, reached, slope, weight = _line_search(
-            problem, sign, changes, theta, value, step, gain, longest
-        )
+        rose, reached = _line_search(problem, sign, changes, value, gain, longest)
         if not rose:
             break
+        value = reached
+        _accept(vectors)
         updated = not _needs_renewal(cheap, likelihood, gain, updates) and _update_inverse(
-            inverse, _moved(trial, -1.0, theta), _moved(gradient, -1.0, slope), gain > _FAR_GAIN
+            inverse, vectors, gain > _FAR_GAIN
         )
         updates = updates + 1 if updated else 0
-        theta, value, gradient = trial, reached, slope
         while True:
             if updates == 0:
-                inverse, pivot = invert(_curvature(states, sign, changes, weight, terms[2], penalty))
+                _write_curvature(problem, sign, changes, counted)
+                pivot, counted = whiten(matrix, LOST_PIVOT, root), False
+                write_square(root, inverse)
                 if pivot == 0:
-                    return theta, value, inverse, pivot, False
-            step = _times(inverse, gradient)
-            gain, longest = dot(step, gradient), _longest(step)
+                    return value, pivot, False
+            gain, longest = _times(inverse, vectors[_GRADIENT], vectors[_STEP])
             settled = _is_settled(longest, gain, updates)
             if not (settled or _is_running_away(longest, gain, least_gain)):
                 break
             if updates == 0:
-                return _moved(theta, 1.0, step), value, inverse, pivot, settled
+                _move(vectors, 1.0, _THETA)
+                return value, pivot, settled
             updates = 0
-    return theta, value, inverse, pivot, False
+    return value, pivot, False
 
 
-@_step
+@inlined
 def _line_search(
-    problem: tuple,
-    sign: Floats | None,
-    changes: Codes | None,
-    theta: Floats,
-    value: float,
-    step: Floats,
-    gain: float,
-    longest: float,
-) -> tuple[bool, Floats, float, Floats, Floats]:
-    """Halve the step until the value rises enough. Gives whether it did, the point, and `_evaluate` there."""
+    problem: tuple, sign: Floats | None, changes: Codes | None, value: float, gain: float, longest: float
+) -> tuple[bool, float]:
+    """Halve the step until the value rises enough. Gives whether it did, and the value at the last trial."""
+    states, events, exposure, firth, vectors, terms, matrix, root = problem
     length = _LONGEST_STEP / longest if longest > _LONGEST_STEP else 1.0
     while True:
-        trial = _moved(theta, length, step)
-        reached, slope, weight = _evaluate(problem, sign, changes, trial)
+        _move(vectors, length, _TRIAL)
+        if sign is None:
+            reached = binomial_terms(states, events, exposure, vectors[_TRIAL], terms)
+            if firth:
+                reached += firth_terms(states, terms, matrix, root)
+        else:
+            reached = flip_terms(states, events, exposure, sign, changes, vectors[_TRIAL], terms)[0]
+        write_row_sums(states, changes, terms[RESIDUAL], vectors[_SLOPE])
+        reached -= _penalise(vectors)
         rose = reached >= value + _SUFFICIENT_RISE * length * gain - _VALUE_ROUNDING * (1 + abs(value))
         length /= 2
         if rose or not length * longest > _SHORTEST_STEP:
-            return rose, trial, reached, slope, weight
+            return rose, reached
 
 
-@_step
+@inlined
+def _move(vectors: Floats, length: float, target: int) -> None:
+    for column in range(vectors.shape[1]):
+        vectors[target, column] = vectors[_THETA, column] + length * vectors[_STEP, column]
+
+
+@inlined
+def _penalise(vectors: Floats) -> float:
+    """The penalty at the trial, whose gradient is taken off the slope."""
+    total = 0.0
+    for column in range(vectors.shape[1]):
+        pull = vectors[_PENALTY, column] * vectors[_TRIAL, column]
+        vectors[_SLOPE, column] -= pull
+        total += pull * vectors[_TRIAL, column] / 2
+    return total
+
+
+@inlined
+def _accept(vectors: Floats) -> None:
+    """Move to the trial. The step becomes the one that was taken, and the slope the gradient's fall."""
+    for column in range(vectors.shape[1]):
+        trial, slope = vectors[_TRIAL, column], vectors[_SLOPE, column]
+        vectors[_STEP, column], vectors[_THETA, column] = trial - vectors[_THETA, column], trial
+        vectors[_SLOPE, column], vectors[_GRADIENT, column] = vectors[_GRADIENT, column] - slope, slope
+
+
+@inlined
 def _needs_renewal(cheap: bool, likelihood: int, gain: float, updates: int) -> bool:
     # Only the binomial's curvature is exact. The others need BFGS to finish faster than linearly.
     return (cheap and (likelihood == BINOMIAL or gain > _FAR_GAIN)) or updates >= _MAX_UPDATES
 
 
-@_step
+@inlined
 def _is_settled(longest: float, gain: float, updates: int) -> bool:
     tolerance = TOLERANCE / _UPDATED_MARGIN if updates else TOLERANCE
     return longest < tolerance or (longest < _FLAT_STEP and gain < _FLAT_GAIN)
 
 
-@_step
+@inlined
 def _is_running_away(longest: float, gain: float, least_gain: float) -> bool:
     return gain < least_gain and longest > _RUNAWAY_STEP
 
 
-@_step
-def _evaluate(
-    problem: tuple, sign: Floats | None, changes: Codes | None, theta: Floats
-) -> tuple[float, Floats, Floats]:
-    """The value, the gradient, and each row's weight in the curvature."""
-    states, events, exposure, firth, penalty, terms = problem
-    if sign is None:
-        value, residual, weight = binomial_terms(states, events, exposure, theta, firth)
-    else:
-        value, _ = flip_terms(states, events, exposure, sign, changes, theta, terms)
-        residual, weight = terms[0], terms[1]
-    gradient = project_rows(states, changes, residual)
-    for column in range(len(theta)):
-        value -= penalty[column] * theta[column] ** 2 / 2
-        gradient[column] -= penalty[column] * theta[column]
-    return value, gradient, weight
-
-
-@_step
-def _curvature(
-    states: States,
-    sign: Floats | None,
-    changes: Codes | None,
-    weight: Floats,
-    shared: Floats,
-    penalty: Floats,
-) -> Floats:
+@inlined
+def _write_curvature(problem: tuple, sign: Floats | None, changes: Codes | None, counted: bool) -> None:
     """X' diag(weight) X + diag(penalty), less what not knowing the rate of flips takes off."""
-    matrix = gram(states, weight) if changes is None else gram_changes(states, changes, weight)
+    states, _, _, _, vectors, terms, matrix, _ = problem
+    if changes is not None:
+        follow_gram(states, changes, terms[WEIGHT], matrix)
+    elif not counted:
+        write_gram(states, terms[WEIGHT], matrix, terms[SCRATCH:])
     for a in range(len(matrix)):
-        matrix[a, a] += penalty[a]
+        matrix[a, a] += vectors[_PENALTY, a]
     if sign is not None:
-        coupling = project_rows(states, changes, shared)
+        coupling = vectors[_SPARE]
+        write_row_sums(states, changes, terms[SHARED], coupling)
         for a in range(len(matrix)):
             for b in range(len(matrix)):
                 matrix[a, b] -= coupling[a] * coupling[b]
-    return matrix
 
 
-@vectorised
-def _update_inverse(inverse: Floats, step: Floats, fall: Floats, rescale: bool) -> bool:
-    """BFGS: make `inverse` map the gradient's `fall` to the `step` that caused it, if the two agree."""
-    mapped = _times(inverse, fall)
-    agreement, size = dot(step, fall), dot(fall, mapped)
+@inlined
+def _update_inverse(inverse: Floats, vectors: Floats, rescale: bool) -> bool:
+    """BFGS: make `inverse` map the gradient's fall to the step that caused it, if the two agree."""
+    step, fall, mapped = vectors[_STEP], vectors[_SLOPE], vectors[_SPARE]
+    size, agreement = _times(inverse, fall, mapped)[0], 0.0
+    for a in range(len(step)):
+        agreement += step[a] * fall[a]
     if not agreement > 0:
         return False
     scale = agreement / size if rescale else 1.0
@@ -219,25 +262,16 @@ def _update_inverse(inverse: Floats, step: Floats, fall: Floats, rescale: bool) 
     return True
 
 
-@vectorised
-def _times(matrix: Floats, vector: Floats) -> Floats:
-    product = np.empty(len(vector))
-    for index in range(len(vector)):
-        product[index] = dot(matrix[index], vector)
-    return product
-
-
-@vectorised
-def _moved(origin: Floats, length: float, direction: Floats) -> Floats:
-    moved = np.empty(len(origin))
-    for index in range(len(origin)):
-        moved[index] = origin[index] + length * direction[index]
-    return moved
-
-
-@_step
-def _longest(step: Floats) -> float:
-    longest = 0.0
-    for move in step:
-        longest = max(longest, abs(move))
-    return longest
+@kernel
+def _times(matrix: Floats, vector: Floats, product: Floats) -> tuple[float, float]:
+    """Write the product. Returns its dot product with `vector`, and its largest magnitude."""
+    dot = longest = 0.0
+    for a in range(len(vector)):
+        row, total = matrix[a], 0.0
+        for b in range(len(vector)):
+            total += row[b] * vector[b]
+        product[a] = total
+        dot += total * vector[a]
+        if abs(total) > longest:
+            longest = abs(total)
+    return dot, longest

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from study.arrays import Floats, Ints
-from study.compiled import vectorised
+from study.estimation.algebra import kernel
 from study.estimation.edges import RIDGE_SCALE, EdgeFit, fit_firth, ridge_penalty
-from study.estimation.likelihood import binomial_terms
+from study.estimation.likelihood import RESIDUAL, TERMS, WEIGHT, binomial_terms
 from study.estimation.problems import Design, Packed
 from study.estimation.solver import Optimum, maximise
 
@@ -71,8 +71,9 @@ def _fit(design: Design, parents: Ints, start: Floats) -> Optimum:
 
 def _additions(design: Design, parents: Ints, optimum: Optimum, candidates: Ints) -> _Additions:
     rows = design.rows(parents)
-    _, residual, weight = binomial_terms(*rows[:3], optimum.theta, False)
-    sums = _column_sums(design.packed, candidates, np.vstack([residual, weight, weight * rows.states]))
+    binomial_terms(*rows[:3], optimum.theta, terms := np.empty((TERMS, len(rows.events))))
+    vectors = np.vstack([terms[RESIDUAL], terms[WEIGHT], terms[WEIGHT] * rows.states])
+    _column_sums(design.packed, candidates, vectors, sums := np.empty((len(candidates), len(vectors))))
     sums[candidates.searchsorted(parents)] = 0
     shared = sums[:, 2:]
     overlap = np.einsum("ca,ab->cb", shared, optimum.covariance)
@@ -109,10 +110,9 @@ def _search(
             return parents, optimum
 
 
-@vectorised
-def _column_sums(packed: Packed, columns: Ints, vectors: Floats) -> Floats:
-    """X' vectors', straight from the packed states, shape (columns, vectors)."""
-    sums = np.empty((len(columns), len(vectors)))
+@kernel
+def _column_sums(packed: Packed, columns: Ints, vectors: Floats, sums: Floats) -> None:
+    """Write X' vectors', straight from the packed states, shape (columns, vectors)."""
     for index in range(len(columns)):
         word, shift = packed[columns[index] >> 5], columns[index] & 31
         # Two at a time, to unpack each bit half as often.
@@ -124,4 +124,3 @@ def _column_sums(packed: Packed, columns: Ints, vectors: Floats) -> Floats:
                 total += one[row] * on
                 other_total += other[row] * on
             sums[index, first], sums[index, second] = total, other_total
-    return sums

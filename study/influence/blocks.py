@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from study.arrays import Floats, Ints
 from study.compiled import vectorised
-from study.estimation.algebra import States, combine, gram, project
+from study.estimation.algebra import TILE, States, write_gram, write_logits, write_sums
 
 
 @dataclass(frozen=True)
@@ -66,28 +66,26 @@ class BlockDesign:
 
 
 @vectorised
-def _block(states: NDArray[np.uint8], borders: Ints, child: int) -> States:
+def _block(states: NDArray[np.uint8], borders: Ints, child: int) -> tuple[States, slice, slice]:
+    """A child's states, its cells, and its parameters after the log rate."""
     first, last = borders[child], borders[child + 1]
-    return states[first[0] : last[0]].reshape(last[2] - first[2] - 1, last[1] - first[1])
+    own = states[first[0] : last[0]].reshape(last[2] - first[2] - 1, last[1] - first[1])
+    return own, slice(first[1], last[1]), slice(first[2] + 1, last[2])
 
 
 @vectorised
 def _logits(states: NDArray[np.uint8], borders: Ints, parameters: Floats, logits: Floats) -> Floats:
     for child in range(len(borders) - 1):
-        own = combine(
-            _block(states, borders, child), parameters[borders[child, 2] + 1 : borders[child + 1, 2]]
-        )
-        for cell in range(len(own)):
-            logits[borders[child, 1] + cell] = own[cell]
+        own, cells, columns = _block(states, borders, child)
+        write_logits(own, parameters[columns], logits[cells])
     return logits
 
 
 @vectorised
 def _project(states: NDArray[np.uint8], borders: Ints, values: Floats, sums: Floats) -> Floats:
     for child in range(len(borders) - 1):
-        own = project(_block(states, borders, child), values[borders[child, 1] : borders[child + 1, 1]])
-        for column in range(len(own)):
-            sums[borders[child, 2] + 1 + column] = own[column]
+        own, cells, columns = _block(states, borders, child)
+        write_sums(own, values[cells], sums[columns])
     return sums
 
 
@@ -95,8 +93,11 @@ def _project(states: NDArray[np.uint8], borders: Ints, values: Floats, sums: Flo
 def _grams(states: NDArray[np.uint8], borders: Ints, weights: Floats, entries: Floats) -> Floats:
     """Leaves each block's first row and column, which are the log rate's."""
     for child in range(len(borders) - 1):
-        own = gram(_block(states, borders, child), weights[borders[child, 1] : borders[child + 1, 1]])
-        for row in range(len(own)):
-            for column in range(len(own)):
-                entries[borders[child, 3] + (row + 1) * (len(own) + 1) + column + 1] = own[row, column]
+        own, cells, _ = _block(states, borders, child)
+        size = len(own)
+        matrix = np.empty((size, size))
+        write_gram(own, weights[cells], matrix, np.empty((TILE, own.shape[1])))
+        for row in range(size):
+            for column in range(size):
+                entries[borders[child, 3] + (row + 1) * (size + 1) + column + 1] = matrix[row, column]
     return entries

@@ -3,8 +3,8 @@ import pytest
 from scipy.special import expit, log_expit
 
 from study.elementary import log
-from study.estimation.algebra import combine, gram, independent_columns, invert, project
-from study.estimation.changes import combine_changes, gram_changes, project_changes
+from study.estimation.algebra import combine, count_overlaps, gram, independent_columns, invert, write_sums
+from study.estimation.changes import follow_gram, follow_logits, follow_sums
 from study.estimation.likelihood import chances
 from study.estimation.problems import reduce_flips
 
@@ -16,7 +16,9 @@ def test_products_and_inverses_match_numpy(columns):
     weights, theta = rng.random(203), rng.normal(size=columns)
     matrix = states * weights @ states.T
     np.testing.assert_allclose(combine(states, theta), theta @ states, atol=1e-12)
-    np.testing.assert_allclose(project(states, weights), states @ weights)
+    write_sums(states, weights, sums := np.empty(columns))
+    np.testing.assert_allclose(sums, states @ weights)
+    np.testing.assert_array_equal(count_overlaps(states), 1.0 * states @ states.T)
     np.testing.assert_allclose(gram(states, weights), matrix)
     np.testing.assert_allclose(invert(matrix)[0], np.linalg.inv(matrix), atol=1e-12)
 
@@ -30,12 +32,13 @@ def test_products_that_follow_a_record_of_flips_match_numpy(flips, columns):
     (design,) = reduce_flips(edge, outcome, np.ones(flips + 1), 40, flips).designs(range(1))
     states, *_, changes = design.rows(np.array(columns, np.int64))
     weights, theta, logits = rng.random(flips + 1), rng.normal(size=len(columns)), np.empty(flips + 1)
-    combine_changes(states, changes, theta, logits)
+    sums, matrix = np.empty(len(columns)), np.empty((len(columns), len(columns)))
+    follow_logits(states, changes, theta, logits)
+    follow_sums(states, changes, weights, sums)
+    follow_gram(states, changes, weights, matrix)
     np.testing.assert_allclose(logits, theta @ states, atol=1e-12)
-    np.testing.assert_allclose(project_changes(states, changes, weights), states @ weights, atol=1e-11)
-    np.testing.assert_allclose(
-        gram_changes(states, changes, weights), states * weights @ states.T, atol=1e-11
-    )
+    np.testing.assert_allclose(sums, states @ weights, atol=1e-11)
+    np.testing.assert_allclose(matrix, states * weights @ states.T, atol=1e-11)
 
 
 def test_the_series_for_the_logarithm_matches_numpy():

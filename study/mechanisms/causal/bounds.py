@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from study.errors import StudyError
-from study.estimation.algebra import SAFE_PIVOT, gram, invert, project
+from study.estimation.algebra import SAFE_PIVOT, gram, invert, write_sums
 from study.estimation.edges import has_full_rank
 from study.estimation.likelihood import chances, trigger_information
 from study.estimation.problems import Problems
@@ -55,7 +55,7 @@ def bound(model: Model, problems: Problems, method: Method) -> float:
             flip, stay, _ = chances(rows.sign * logits)
             expected = model.rate[edge] * rows.exposure * flip
             # The rate is unknown too, which costs the part of the information that it shares with theta.
-            shared = project(rows.states, expected * stay * rows.sign)
+            write_sums(rows.states, expected * stay * rows.sign, shared := np.empty(len(rows.states)))
             information = gram(rows.states, expected * stay**2) - np.outer(shared, shared) / expected.sum()
         covariance, pivot = invert(information)
         if pivot == 0 or (pivot < SAFE_PIVOT and not has_full_rank(rows)):
