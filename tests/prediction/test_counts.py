@@ -181,7 +181,7 @@ def test_a_fit_steps_back_to_validation_and_scores_as_its_restored_copy_does(sch
 def test_stopping_the_epochs_early_chooses_what_running_them_all_does(monkeypatch):
     streams = [random_stream(seed, count=600) for seed in range(4)]
     early = [fitted(events) for events in streams]
-    monkeypatch.setattr(counts, "_KEPT_CANDIDATES", 0)
+    monkeypatch.setattr(counts, "_KEPT_COLUMNS", 0)
     assert early == [fitted(events) for events in streams]
     assert max(fit["epoch"] for fit in early) > counts._EXTRA_EPOCHS  # so one batch of epochs was not enough
 

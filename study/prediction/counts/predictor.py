@@ -21,7 +21,7 @@ from study.streams.schedules import visible_history
 MAX_DEPTH = 64
 # A dozen weights gain nothing from more samples, which are spread over the latest training events.
 MAX_SAMPLES, _SAMPLED_EVENTS = 300_000, 4_000_000
-_KEPT_CANDIDATES = 1_000_000
+_KEPT_COLUMNS = 1_000_000
 _EXTRA_EPOCHS = 8
 _RECENCY_SHARE = 0.01
 MAX_EVENTS = 100_000_000
@@ -193,15 +193,18 @@ def _rank_epochs(
     Where the validation features are few enough to keep, epochs stop once every model's patience has run
     out. Otherwise all epochs come first, since validation does not steer Adam, and one pass ranks them.
     """
-    kept, candidates = [], 0
-    while candidates <= _KEPT_CANDIDATES and (block := next(blocks, None)):
+    kept, columns = [], 0
+    while columns <= _KEPT_COLUMNS and (block := next(blocks, None)):
         kept.append(block)
-        candidates += block.features.shape[1]
-    limit = epoch_limit(min(training.validation_start, MAX_SAMPLES))
+        columns += block.features.shape[1]
+    samples = min(training.validation_start, MAX_SAMPLES)
+    limit = epoch_limit(samples)
+    # Ranking a candidate costs about as much as a sample does in an epoch, so a round is worth this many.
+    extra = max(_EXTRA_EPOCHS, sum(int((own.stops - own.starts).sum()) for own in kept) // samples)
     path: list[Floats] = []
-    mrr, wanted = [], PATIENCE + _EXTRA_EPOCHS if candidates <= _KEPT_CANDIDATES else limit
+    mrr, wanted = [], PATIENCE + extra if columns <= _KEPT_COLUMNS else limit
     while (done := len(path)) < min(wanted, limit):
-        for step in islice(weights, min(max(wanted, done * 3 // 2), limit) - done):
+        for step in islice(weights, min(max(wanted, done + extra), limit) - done):
             path.append(step)
             training.progress("fitting weights", len(path), limit)
         latest = np.stack(path[done:], axis=2)

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from study.arrays import Floats, Ints
-from study.compiled import compiled
+from study.compiled import compiled, lean
 from study.prediction.counts.fitting import Singles
 from study.prediction.counts.tables import fade
 
 _NEWTON_STEPS = 30
+_LISTS_AT_ONCE = 256
 # A step that promises less than this, in nats per list, is not worth taking.
 _TOLERANCE = 2e-4
 
@@ -57,10 +58,9 @@ def log_softmax(scores: Floats, offsets: Ints) -> Floats:
 
 def fit_linear(sample: Sample, columns: Ints, start: Floats) -> Floats:
     """Weights of these columns by damped Newton steps from `start`, under a standard normal prior."""
-    offsets, true, lengths = sample.offsets, sample.offsets[:-1], np.diff(sample.offsets)
-    # Centring on the true destination changes no softmax and keeps single precision adequate.
-    gaps = np.take(sample.features, columns, axis=1)
-    gaps -= np.repeat(gaps[true], lengths, axis=0)
+    offsets, true = sample.offsets, sample.offsets[:-1]
+    gaps = np.empty((len(sample.features), len(columns)), np.float32)
+    _take_gaps(sample.features, columns, offsets, gaps)
 
     def loss_and_shares(weights: Floats) -> tuple[float, Floats]:
         logs = log_softmax(gaps @ weights.astype(np.float32) - sample.log_chances, offsets)
@@ -68,9 +68,13 @@ def fit_linear(sample: Sample, columns: Ints, start: Floats) -> Floats:
 
     weights, (loss, shares) = start, loss_and_shares(start)
     for _ in range(_NEWTON_STEPS):
-        centred, gradient = _centre(gaps, offsets, shares, sample.weights)
-        gradient += weights
-        step = np.linalg.solve(centred.T @ centred + np.eye(len(weights)), gradient)
+        hessian, gradient = np.eye(len(weights)), weights.copy()
+        for first in range(0, len(true), _LISTS_AT_ONCE):
+            bounds = offsets[first : first + _LISTS_AT_ONCE + 1]
+            root = np.empty((bounds[-1] - bounds[0] + 1, len(weights)), np.float32)
+            _centre(gaps, bounds, shares, sample.weights[first:], root, gradient)
+            hessian += root[:-1].T @ root[:-1]
+        step = np.linalg.solve(hessian, gradient)
         while (
             gradient @ step > _TOLERANCE * len(true) and (trial := loss_and_shares(weights - step))[0] > loss
         ):
@@ -81,21 +85,33 @@ def fit_linear(sample: Sample, columns: Ints, start: Floats) -> Floats:
     return weights
 
 
-@compiled
-def _centre(gaps: Singles, offsets: Ints, shares: Floats, weights: Floats) -> tuple[Singles, Floats]:
-    """A square root of the loss's Hessian, shape (rows, columns), and the loss's gradient."""
-    width = gaps.shape[1]
-    centred, gradient, mean = np.empty_like(gaps), np.zeros(width), np.empty(width, np.float32)
-    for query in range(len(weights)):
+@lean
+def _take_gaps(features: Singles, columns: Ints, offsets: Ints, gaps: Singles) -> None:
+    """Centring on the true destination changes no softmax and keeps single precision adequate."""
+    for query in range(len(offsets) - 1):
+        true = features[offsets[query]]
+        for row in range(offsets[query], offsets[query + 1]):
+            for f in range(len(columns)):
+                gaps[row, f] = features[row, np.uint64(columns[f])] - true[np.uint64(columns[f])]
+
+
+@lean
+def _centre(
+    gaps: Singles, offsets: Ints, shares: Floats, weights: Floats, root: Singles, gradient: Floats
+) -> None:
+    """Add these lists' gradient, and write a square root of their Hessian. `root` has a row to spare."""
+    width, mean = gaps.shape[1], root[-1]
+    for query in range(len(offsets) - 1):
         for f in range(width):
             mean[f] = 0
         for row in range(offsets[query], offsets[query + 1]):
+            share, own = np.float32(shares[row]), gaps[row]
             for f in range(width):
-                mean[f] += np.float32(shares[row]) * gaps[row, f]
+                mean[f] += share * own[f]
         for row in range(offsets[query], offsets[query + 1]):
-            scale = np.float32(math.sqrt(weights[query] * shares[row]))
+            scale, own = np.float32(math.sqrt(weights[query] * shares[row])), gaps[row]
+            centred = root[row - offsets[0]]
             for f in range(width):
-                centred[row, f] = scale * (gaps[row, f] - mean[f])
+                centred[f] = scale * (own[f] - mean[f])
         for f in range(width):
             gradient[f] += weights[query] * mean[f]
-    return centred, gradient

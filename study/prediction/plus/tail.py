@@ -14,7 +14,7 @@ from study.prediction.plus.features import FEATURES, SCREENED, TAIL
 from study.prediction.plus.listwise import Sample, log_softmax
 
 _COLUMNS = np.array([list(FEATURES).index(name) for name in TAIL])
-_QUERIES = 6000
+_QUERIES, _LISTS_AT_ONCE = 6000, 256
 _UNLIKELY = -5.0
 """The tail is learned from negatives whose log-probability under the screening model is below this."""
 _PULL = 10.0
@@ -24,19 +24,18 @@ _PULL = 10.0
 def fit_tail(sample: Sample, screening: Floats, used: Bools, opinion: Callable[[Singles], Floats]) -> Floats:
     """The TAIL weights that come closest to `opinion` in least squares, up to a constant for each list."""
     offsets, features, log_chances, _ = sample.latest(_QUERIES)
-    scores = features[:, :SCREENED] @ screening
-    unlikely = log_softmax(scores - log_chances, offsets) + log_chances < _UNLIKELY
-    unlikely[offsets[:-1]] = False
-    rows, weights = np.flatnonzero(unlikely), np.append(screening, np.zeros(len(TAIL) - SCREENED))
-    if len(rows) == 0:
-        return weights
-    kept = features[rows]
-    table = np.column_stack([kept[:, _COLUMNS] * used[_COLUMNS], opinion(kept) - scores[rows]])
-    _, starts, counts = np.unique(
-        np.searchsorted(offsets, rows, "right"), return_index=True, return_counts=True
-    )
-    table -= np.repeat(np.add.reduceat(table, starts) / counts[:, None], counts, axis=0)
-    products = table.T @ table
+    weights, products = np.append(screening, np.zeros(len(TAIL) - SCREENED)), np.zeros((len(TAIL) + 1,) * 2)
+    for first in range(0, len(offsets) - 1, _LISTS_AT_ONCE):
+        bounds = offsets[first : first + _LISTS_AT_ONCE + 1]
+        own, bounds = slice(bounds[0], bounds[-1]), bounds - bounds[0]
+        scores = features[own, :SCREENED] @ screening
+        unlikely = log_softmax(scores - log_chances[own], bounds) + log_chances[own] < _UNLIKELY
+        unlikely[bounds[:-1]] = False
+        kept, counts = features[own][unlikely], np.add.reduceat(unlikely, bounds[:-1], dtype=np.int64)
+        counts = counts[counts > 0]
+        table = np.column_stack([kept[:, _COLUMNS] * used[_COLUMNS], opinion(kept) - scores[unlikely]])
+        sums = np.add.reduceat(table, np.cumsum(counts) - counts)
+        products += table.T @ table - sums.T @ (sums / counts[:, None])
     return weights + np.linalg.solve(products[:-1, :-1] + _PULL * np.eye(len(TAIL)), products[:-1, -1])
 
 
