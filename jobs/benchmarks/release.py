@@ -4,7 +4,7 @@ python -m jobs.benchmarks.release                  # every row but the largest
 python -m jobs.benchmarks.release counts paper     # some rows
 python -m jobs.benchmarks.release counts_large     # 50 million events, about a quarter of an hour
 
-The row on tied times needs ml_enron.csv in the folder STUDY_DATA.
+The rows on tied times need ml_enron.csv in the folder STUDY_DATA, and the script needs scikit-learn.
 """
 
 import argparse
@@ -14,17 +14,20 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from jobs.benchmarks import whole_study
 from jobs.benchmarks.timing import duration
 
 ROOT = Path(__file__).resolve().parents[2]
+SMOKE = ROOT / "jobs" / "smoke.toml"
 INTERVALS = """
 import time, study
 history = study.simulate(study.sample_model(12, parents=2, sigma=1.5, seed=11), seed=12)
@@ -33,11 +36,15 @@ started = time.perf_counter()
 theta = study.estimate(history, "intervals").theta
 print(time.perf_counter() - started, (theta**2).sum())
 """
+ESTIMATES = (
+    "import study; [study.estimate(study.simulate(study.sample_model()), m) for m in ('mle', 'firth')]"
+)
 FIRST_USES = {
-    "the estimators": "[study.estimate(study.simulate(study.sample_model()), m) for m in ('mle', 'firth')]",
-    "`counts`": "study.evaluate('tiny.parquet', 'counts')",
-    "`counts-plus`": "study.evaluate('tiny.parquet', 'counts-plus')",
+    "the estimators": ("-c", ESTIMATES),
+    "`counts`": ("-m", "study", "evaluate", "tiny.parquet"),
+    "`counts-plus`": ("-m", "study", "evaluate", "tiny.parquet", "--predictor", "counts-plus"),
 }
+ROUNDS, LONG_SECONDS = 3, 60
 
 
 class Run(NamedTuple):
@@ -54,8 +61,9 @@ class Comparison(NamedTuple):
 
 
 def python(code: Path, *arguments: object, cache: str | None = None) -> Run:
-    """One process that imports `study` from the folder `code`."""
-    variables = os.environ | {"PYTHONPATH": str(code)} | ({"NUMBA_CACHE_DIR": cache} if cache else {})
+    """One process that imports `study` from the folder `code`, with bytecode as an installation has it."""
+    variables = os.environ | {"PYTHONPATH": str(code), "PYTHONDONTWRITEBYTECODE": ""}
+    variables |= {"NUMBA_CACHE_DIR": cache} if cache else {}
     started = time.perf_counter()
     command = [sys.executable, *map(str, arguments)]
     with subprocess.Popen(
@@ -66,6 +74,14 @@ def python(code: Path, *arguments: object, cache: str | None = None) -> Run:
     if status:
         raise SystemExit(f"{' '.join(command[1:])} failed in {code}")
     return Run(time.perf_counter() - started, usage.ru_maxrss / 1e6, output)
+
+
+def best(sides: list[Path], run: Callable[[Path], Run]) -> list[Run]:
+    """Each side's quickest of a few runs, which take turns. Long ones run once."""
+    runs = [run(code) for code in sides]
+    for _ in range(1, ROUNDS if runs[0].seconds < LONG_SECONDS else 1):
+        runs = [min(earlier, run(code)) for earlier, code in zip(runs, sides, strict=True)]
+    return runs
 
 
 def stream(events: int, nodes: int, name: str) -> str:
@@ -86,15 +102,10 @@ def stream(events: int, nodes: int, name: str) -> str:
 
 
 def evaluated(sides: list[Path], work: str, data: str, predictor: str, *options: str) -> Comparison:
-    runs = []
+    arguments = ("--predictor", predictor, "--json", *options)
     for code in sides:
-        arguments = ("--predictor", predictor, "--json", *options)
         python(code, "-m", "study", "evaluate", "tiny.parquet", *arguments)
-        run = python(code, "-m", "study", "evaluate", data, *arguments)
-        # A short run may have compiled what the tiny stream did not need, so the better of two counts.
-        runs.append(
-            min(run, python(code, "-m", "study", "evaluate", data, *arguments)) if run.seconds < 20 else run
-        )
+    runs = best(sides, lambda code: python(code, "-m", "study", "evaluate", data, *arguments))
     mrr = " and ".join(f"{100 * json.loads(run.output)[0]['mrr']:.2f}" for run in runs)
     memory = " and ".join(f"{run.gigabytes:.1f}" for run in runs)
     return Comparison(work, runs[0].seconds, runs[1].seconds, f"MRR {mrr}; {memory} GB")
@@ -125,6 +136,11 @@ def ties(sides: list[Path]) -> Iterator[Comparison]:
     for predictor in ("counts", "counts-plus", "jobs.examples.recency:Recency"):
         name = predictor.rpartition(":")[2]
         yield evaluated(sides, f"`{name}` on enron under `strict`", enron, predictor, "--bipartite")
+    # Half of enron's command is Python's start, so here is a longer stream of messages to a dozen at once.
+    events = pl.read_parquet(stream(1_000_000, 1000, "events.parquet"))
+    message = np.cumsum(np.random.default_rng(0).random(len(events)) < 1 / 12)
+    events.with_columns(src=events["src"].gather(message), time=message).write_parquet("events.parquet")
+    yield evaluated(sides, "`counts`, 1,000,000 events in ties of about 12", "events.parquet", "counts")
 
 
 def intervals(sides: list[Path]) -> Iterator[Comparison]:
@@ -154,33 +170,47 @@ def top(sides: list[Path]) -> Iterator[Comparison]:
     yield Comparison("`study update` with a new id, then `study top`", *extended)
 
 
-def paper(sides: list[Path]) -> Iterator[Comparison]:
-    def seconds(code: Path, design: str, *options: str) -> float:
-        out = tempfile.mkdtemp(dir=".")
-        return python(code, "-m", "study", "run", ROOT / "jobs" / design, "--out", out, *options).seconds
+def study_run(code: Path, design: Path, *options: str, cache: str | None = None) -> Run:
+    return python(
+        code, "-m", "study", "run", design, "--out", tempfile.mkdtemp(dir="."), *options, cache=cache
+    )
 
+
+def paper(sides: list[Path]) -> Iterator[Comparison]:
     Path("warm.toml").write_text("models = 1\n[grid]\nsigma = 5\n[methods]\nestimators = ['mle', 'firth']")
     for code in sides:
-        seconds(code, str(Path("warm.toml").resolve()))
-        seconds(code, "smoke.toml")
-    yield Comparison("The paper's study", *(seconds(code, "paper.toml") for code in sides))
-    without_ray = seconds(sides[1], "smoke.toml", "--no-ray")
-    yield Comparison("The smoke design, now with `--no-ray`", seconds(sides[0], "smoke.toml"), without_ray)
+        study_run(code, Path("warm.toml").resolve())
+        study_run(code, SMOKE)
+    runs = best(sides, lambda code: study_run(code, ROOT / "jobs" / "paper.toml"))
+    yield Comparison("The paper's study", *(run.seconds for run in runs))
+
+
+def script(sides: list[Path]) -> Iterator[Comparison]:
+    study_run(ROOT, SMOKE)
+    for row in whole_study.rows():
+        yield Comparison(
+            row.work, row.peer_seconds, row.our_seconds, "against the joblib script, not the commit"
+        )
 
 
 def compiling(sides: list[Path]) -> Iterator[Comparison]:
     """A first use less a second one."""
-    for name, use in FIRST_USES.items():
-        waits = []
-        for code in sides:
-            cache = str(Path(tempfile.mkdtemp(dir=".")).resolve())
-            cold, warm = (python(code, "-c", f"import study; {use}", cache=cache).seconds for _ in range(2))
-            waits.append(cold - warm)
-        yield Comparison(f"Compiling {name}", *waits)
+
+    def wait(use: Callable[..., Run]) -> Run:
+        cache = str(Path(tempfile.mkdtemp(dir=".")).resolve())
+        return (cold := use(cache=cache))._replace(seconds=cold.seconds - use(cache=cache).seconds)
+
+    for name, arguments in FIRST_USES.items():
+        runs = best(sides, lambda code, arguments=arguments: wait(partial(python, code, *arguments)))
+        yield Comparison(f"Compiling {name}", *(run.seconds for run in runs))
+    yield Comparison(
+        "Compiling in a first study", *(wait(partial(study_run, code, SMOKE)).seconds for code in sides)
+    )
 
 
 ROWS = {
-    row.__name__: row for row in (counts, counts_plus, ties, intervals, top, paper, compiling, counts_large)
+    row.__name__: row
+    for row in (counts, counts_plus, ties, intervals, top, paper, script, compiling, counts_large)
 }
 
 

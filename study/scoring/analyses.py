@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 from study.prediction.counts.coverage import coverage
+from study.prediction.counts.features import ADDITIONS, BACKOFFS
 from study.streams.events import Events
 from study.streams.splits import split_events
 
@@ -11,8 +12,6 @@ Analysis = Literal["backoff", "features", "depth", "alpha", "timing"]
 ANALYSED = "counts"
 SCORES = "scores"
 """What stands in the `analysis` column for a predictor as the design gives it."""
-_BACKOFFS = ("marginal", "continuation")
-_ADDITIONS = ("cooccurrence", "global_recency", "multiscale")
 
 
 def variants(
@@ -20,11 +19,11 @@ def variants(
 ) -> Iterator[tuple[str, str, dict[str, Any]]]:
     """Each run's analysis, schedule and settings. `fit_schedule` is a setting of the evaluation."""
     reference = {"backoff": "marginal", "features": []}
-    feature_sets = [[], *([name] for name in _ADDITIONS), list(_ADDITIONS)]
+    feature_sets = [[], *([name] for name in ADDITIONS), list(ADDITIONS)]
     settings: dict[str, list[dict[str, Any]]] = {
-        "backoff": [{"backoff": backoff} for backoff in _BACKOFFS],
+        "backoff": [{"backoff": backoff} for backoff in BACKOFFS],
         "features": [
-            {"backoff": backoff, "features": names} for backoff in _BACKOFFS for names in feature_sets
+            {"backoff": backoff, "features": names} for backoff in BACKOFFS for names in feature_sets
         ],
         "depth": [{**reference, "depth": depth} for depth in depths],
         "alpha": [{**reference, "alpha": alpha} for alpha in alphas],
