@@ -1,3 +1,4 @@
+import copy
 import io
 import json
 import shutil
@@ -5,6 +6,8 @@ import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +21,7 @@ from study.cli.app import app, main
 from study.prediction.registry import PREDICTORS
 from study.serving import choosing
 from study.serving import saved as saving
-from study.serving.fitted import update_saved
+from study.serving.saved import update_saved
 
 
 def messages(src, dst, first_hour):
@@ -35,9 +38,16 @@ def frame():
     return messages([f"p{code}" for code in src], [f"p{code}" for code in dst], 0)
 
 
+@pytest.fixture(scope="module")
+def fit(frame):
+    """A fitted predictor of one's own, with each fit made once."""
+    once = cache(lambda name: study.fit_predictor(frame, name))
+    return lambda name: copy.deepcopy(once(name))
+
+
 @pytest.fixture
-def saved(frame, tmp_path):
-    study.fit_predictor(frame, "edgebank").save(tmp_path / "saved")
+def saved(fit, tmp_path):
+    fit("edgebank").save(tmp_path / "saved")
     return tmp_path / "saved"
 
 
@@ -51,10 +61,10 @@ def rewrite(path, member, change):
 
 @pytest.mark.parametrize("name", PREDICTORS)
 def test_a_loaded_predictor_answers_as_the_fitted_one_before_and_after_updates(
-    frame, name, tmp_path, monkeypatch
+    frame, fit, name, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(saving, "MIN_EVENTS_FOR_MEMORY", 0)
-    fitted = study.fit_predictor(frame, name)
+    fitted = fit(name)
     fitted.save(tmp_path / "saved")
     loaded = study.load_predictor(tmp_path / "saved")
     assert loaded.parameters() == json.loads(json.dumps(fitted.parameters()))
@@ -68,11 +78,10 @@ def test_a_loaded_predictor_answers_as_the_fitted_one_before_and_after_updates(
     assert top["score"].is_sorted(descending=True)
 
 
-@pytest.mark.parametrize(
-    "name", ["counts", "counts-plus", "edgebank", "edgebank-window", "poptrack", "base3", "heuristic"]
-)
-def test_a_predictor_saved_by_the_first_release_gives_its_scores(name, tmp_path):
-    folder = Path(__file__).parent / "format-1-predictors"
+@pytest.mark.parametrize("name", PREDICTORS)
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_predictor_saved_by_an_earlier_release_gives_its_scores(name, version, tmp_path):
+    folder = Path(__file__).parent / f"format-{version}-predictors"
     expected = json.loads((folder / "scores.json").read_text())[name]
     path = shutil.copy(folder / f"{name}.predictor", tmp_path)
 
@@ -84,8 +93,8 @@ def test_a_predictor_saved_by_the_first_release_gives_its_scores(name, tmp_path)
     assert scores() == pytest.approx(expected["updated"], rel=1e-4, abs=1e-5)
 
 
-def test_a_saved_memory_is_used_and_a_damaged_one_is_rebuilt(frame, tmp_path, monkeypatch):
-    fitted, path = study.fit_predictor(frame, "counts"), tmp_path / "saved"
+def test_a_saved_memory_is_used_and_a_damaged_one_is_rebuilt(fit, tmp_path, monkeypatch):
+    fitted, path = fit("counts-plus"), tmp_path / "saved"
     fitted.update(messages(["p3"], ["new"], 700))
     fitted.save(path)
     replayed = study.load_predictor(path).top("p3", 99)
@@ -107,15 +116,47 @@ def test_a_saved_memory_is_used_and_a_damaged_one_is_rebuilt(frame, tmp_path, mo
 
     with zipfile.ZipFile(path) as archive:
         names = [name for name in archive.namelist() if name.startswith("memory")]
-        indices = [name for name in names if np.load(io.BytesIO(archive.read(name))).dtype == np.int32]
         largest = archive.read(max(names, key=lambda name: archive.getinfo(name).file_size))
-    changes = [(name, far_out) for name in indices if not name.endswith("_hashed.keys")]
-    for name, change in [*changes, (names[0], pickled), (names[-1], lambda content: content[:-8])]:
+    keys = next(name for name in names if name.endswith("pairs.keys"))
+    for name, change in [(keys, far_out), (names[0], pickled), (names[-1], lambda content: content[:-8])]:
         path.write_bytes(whole)
         rewrite(path, name, change)
         assert_frame_equal(study.load_predictor(path).top("p3", 99), replayed)
     path.write_bytes(whole.replace(largest, largest[:-9] + bytes([largest[-9] ^ 1]) + largest[-8:]))
     assert not study.load_predictor(path)._predictor.memory()
+    monkeypatch.setattr(saving, "MIN_EVENTS_FOR_MEMORY", 3)
+    held = []
+    for hour in range(701, 705):
+        update_saved(path, messages(["p3"], [f"new{hour}"], hour))
+        fitted.update(messages(["p3"], [f"new{hour}"], hour))
+        loaded = study.load_predictor(path)
+        held += loaded._predictor.memory()["held"].tolist()
+        assert_frame_equal(loaded.top("p3", 99), fitted.top("p3", 99))
+    assert held == [602, 602, 602, 605]
+
+
+def test_events_in_parts_come_back_whole_after_updates(tmp_path, monkeypatch):
+    monkeypatch.setattr(saving, "PART_EVENTS", 10)
+    step = np.arange(80)
+    table = pl.DataFrame({"src": step % 7, "dst": step // 3, "time": np.where(step < 70, step, step + 0.5)})
+    study.fit_predictor(table[:39], "edgebank").save(path := tmp_path / "saved")
+    for start, stop in pairwise([39, 40, 41, 70, 80]):
+        update_saved(path, table[start:stop])
+        assert study.load_predictor(path).events.to_frame().rows() == table[:stop].rows()
+
+
+def test_a_saved_predictor_remembers_how_its_events_were_read(frame, tmp_path):
+    old, new, path = tmp_path / "old.csv", tmp_path / "new.csv", tmp_path / "saved"
+    frame.write_csv(old, datetime_format="%d/%m/%Y %H:%M")
+    run("train", old, "--columns", "dst,src,time", "--predictor", "edgebank", "--save", path)
+    for day in (2, 3):
+        new.write_text(f"src,dst,time\nana,bo,0{day}/04/2024 10:00\n")
+        run("update", path, new)
+        assert study.load_predictor(path).events.to_frame().row(-1) == (
+            "bo",
+            "ana",
+            datetime(2024, 4, day, 10),
+        )
 
 
 def test_a_reply_to_a_newcomer_is_offered(saved):
@@ -214,9 +255,9 @@ def run(*arguments):
 
 @pytest.mark.parametrize("name", ["counts", "edgebank", "heuristic"])
 @pytest.mark.parametrize("new_only", [False, True])
-def test_all_sources_get_the_head_of_their_full_ranking(frame, name, new_only, monkeypatch):
+def test_all_sources_get_the_head_of_their_full_ranking(frame, fit, name, new_only, monkeypatch):
     monkeypatch.setattr(choosing, "_CHUNK_CANDIDATES", 70)
-    fitted = study.fit_predictor(frame, name)
+    fitted = fit(name)
     fitted.update(messages(["p3"], ["silent"], 700))
     had = set(fitted.events.to_frame().select("src", "dst").rows()) if new_only else set()
     found = fitted.top_all(3, new_only=new_only)
@@ -279,4 +320,4 @@ def test_events_at_the_last_time_are_not_added_twice_by_accident(saved):
     for batch in (first, second.reverse(), overlapping):
         with pytest.raises(study.StudyError, match=r"already known.*--allow-repeats"):
             update_saved(saved, batch)
-    assert len(update_saved(saved, first, allow_repeats=True).events) == 606
+    assert len(update_saved(saved, first, allow_repeats=True)) == 606

@@ -71,18 +71,21 @@ def train(
 def update(
     file: Saved,
     new_events: Annotated[Path, typer.Argument(metavar="NEW_EVENTS", help="An edge list of later events.")],
-    columns: Columns = None,
+    columns: Annotated[
+        str | None,
+        typer.Option(metavar="SRC,DST,TIME", help="Names or positions, if not those that training read."),
+    ] = None,
     skip_bad_rows: SkipBadRows = False,
     allow_repeats: Annotated[
         bool, typer.Option("--allow-repeats", help="Add events that equal known ones at the last known time.")
     ] = False,
 ) -> None:
     """Add later events to a saved predictor, without refitting it."""
-    from study.serving.fitted import update_saved
+    from study.serving.saved import update_saved
 
     events = update_saved(
         file, new_events, columns=columns, skip_bad_rows=skip_bad_rows, allow_repeats=allow_repeats
-    ).events
+    )
     print(f"Read {events.reading}")
     print(f"{printable(str(file))} now holds {len(events):,} events and {events.nodes:,} nodes")
 
@@ -109,7 +112,6 @@ def top(
     as_json: Json = False,
 ) -> None:
     """List the likeliest destinations of one source, with each feature's contribution, or of all."""
-
     from study.serving.fitted import load_predictor
     from study.serving.tables import check_table_target, write_table
 

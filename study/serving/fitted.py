@@ -1,7 +1,6 @@
 """A built-in predictor with its fixed parameters and every event so far."""
 
 import unicodedata
-from collections import Counter
 from datetime import date
 from itertools import pairwise, repeat
 from pathlib import Path
@@ -9,19 +8,18 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from filelock import FileLock
 
 from study.errors import StudyError
 from study.prediction.protocol import Predictor
 from study.prediction.registry import make_predictor
 from study.progress import Progress, silent
-from study.scoring.evaluation import training_for
 from study.serving.choosing import best_places, earlier_destinations, whole_pool_queries
 from study.serving.saved import check_built_in, check_target, read_predictor, write_predictor
 from study.streams.events import Events
 from study.streams.negatives import Sampler, default_negatives
+from study.streams.reading.appending import append_events, parse_time
 from study.streams.reading.columns import ColumnSpec
-from study.streams.reading.events import EventSource, append_events, parse_time, read_events
+from study.streams.reading.events import EventSource, read_events
 from study.streams.schedules import check_schedule
 from study.streams.splits import split_events
 from study.threads import thread_count
@@ -51,12 +49,12 @@ class FittedPredictor:
     ) -> None:
         """Remember later events, from a file or a frame, which may bring new ids. Nothing is refitted.
 
+        Columns, dates and ids are read as those of the first events were, unless `columns` says otherwise.
         A batch that seems to bring known events again is refused, unless `allow_repeats` is set.
         """
-        events = append_events(self.events, new_events, columns=columns, skip_bad_rows=skip_bad_rows)
-        if not allow_repeats:
-            _refuse_repeats(events, len(self.events))
-        self.events = events
+        self.events = append_events(
+            self.events, new_events, columns=columns, skip_bad_rows=skip_bad_rows, allow_repeats=allow_repeats
+        )
 
     def knows(self, source: str | int) -> bool:
         """Whether the id is a node that can be a source."""
@@ -137,25 +135,6 @@ class FittedPredictor:
         return int(codes[0]) if len(codes) else None
 
 
-def _refuse_repeats(events: Events, known: int) -> None:
-    """Refuse a batch, `events[known:]`, that was added before or that begins with all of the last moment.
-
-    Events before the last known time are refused anyway, so only those at that time can come twice.
-    """
-    first, stop = (
-        int(np.searchsorted(events.time, events.time[known - 1], side)) for side in ("left", "right")
-    )
-    old, new = (
-        Counter(zip(events.src[part].tolist(), events.dst[part].tolist(), strict=True))
-        for part in (slice(first, known), slice(known, stop))
-    )
-    if old <= new or (stop == len(events) and new <= old):
-        raise StudyError(
-            f"{(old & new).total():,} of the new events are already known, at the last known time:"
-            " pass only later events, or --allow-repeats if they did happen again"
-        )
-
-
 def fit_predictor(
     events: EventSource,
     name: str = "counts",
@@ -190,6 +169,8 @@ def fit_predictor(
         >>> fitted = fit_predictor("messages.csv", "counts")
         >>> likeliest = fitted.top("ana", k=3)
     """
+    from study.scoring.evaluation import training_for
+
     predictor, events = make_predictor(check_built_in(name), **settings), read_events(events)
     split = split_events(events)
     sampler = Sampler(events, split, negatives or default_negatives(events), seed)
@@ -216,13 +197,3 @@ def load_predictor(path: str | Path) -> FittedPredictor:
         >>> table = fitted.top_all(k=5, new_only=True)
     """
     return FittedPredictor(*read_predictor(path))
-
-
-def update_saved(path: str | Path, new_events: EventSource, **options: Any) -> FittedPredictor:
-    """Load, update and save, under a lock so that of two updates at once neither is lost."""
-    target = Path(path).resolve()
-    with FileLock(target.with_name(f".{target.name}.lock")):
-        fitted = load_predictor(path)
-        fitted.update(new_events, **options)
-        fitted.save(path)
-    return fitted

@@ -27,6 +27,24 @@ class Candidates(NamedTuple):
     codes: Codes
 
 
+class Convention(NamedTuple):
+    """How a source was read, so that later events of the same stream can be read alike.
+
+    Attributes:
+        header: each column's name, or "" where it has none.
+        places: the positions of the source, the destination, and the one or more parts of the time.
+        given: whether the user chose those columns.
+        time_reading: how the times were spelled, in the words of the reading line.
+        numeric_ids: whether every id was a whole number.
+    """
+
+    header: list[str]
+    places: list[int]
+    given: bool
+    time_reading: str
+    numeric_ids: bool
+
+
 @dataclass(frozen=True)
 class Events:
     """Events in time order, with nodes numbered from zero.
@@ -46,6 +64,7 @@ class Events:
         pool_rule: what `pool` holds: "nodes" (all of them), "destinations" (those that are ever one, as
             where sources and destinations are different kinds of thing) or "benchmark" (its own choice).
         extra: the source's other columns, one row per event, if `read_events` was asked for them.
+        convention: the columns and spellings that `read_events` found, which a predictor's `update` follows.
 
     Example:
         >>> events = Events.from_codes([0, 1], [1, 2], [10, 20], nodes=3)
@@ -65,6 +84,7 @@ class Events:
     official_negatives: dict[str, Candidates] | None = None
     pool_rule: PoolRule = "nodes"
     extra: pl.DataFrame | None = None
+    convention: Convention | None = None
 
     @classmethod
     def from_codes(cls, src: ArrayLike, dst: ArrayLike, time: ArrayLike, nodes: int) -> "Events":

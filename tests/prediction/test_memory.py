@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import study
-from study.prediction.counts import following
+from study.prediction.counts import following, memory
 from study.prediction.counts.features import feature_rows
 from study.prediction.plus.features import FEATURES, SCREENING, TAIL
 from study.prediction.registry import make_predictor
@@ -24,7 +24,7 @@ PARAMETERS = {
 EVENTS = Events.from_codes(*(RNG.random((2, 600)) * np.arange(600) / 10).astype(int), np.arange(600), 60)
 EARLY = Events.from_codes(EVENTS.src[:300], EVENTS.dst[:300], EVENTS.time[:300], 30)
 
-pytestmark = pytest.mark.parametrize("name", PARAMETERS)
+both = pytest.mark.parametrize("name", PARAMETERS)
 
 
 def restored(name):
@@ -51,6 +51,7 @@ def early_memory(name):
     return predictor, predictor.memory()
 
 
+@both
 def test_a_saved_memory_goes_on_to_new_events_and_nodes_without_replaying(name):
     predictor, arrays = early_memory(name)
     np.savez(file := io.BytesIO(), allow_pickle=False, **arrays)
@@ -64,6 +65,7 @@ def test_a_saved_memory_goes_on_to_new_events_and_nodes_without_replaying(name):
     assert np.array_equal(scores(loaded, blanked(EARLY, 300)), scores(restored(name), EARLY))
 
 
+@both
 def test_an_earlier_query_and_an_empty_memory_start_from_the_first_event(name):
     predictor, _ = early_memory(name)
     assert np.array_equal(scores(predictor, EVENTS, 100), scores(restored(name), EVENTS, 100))
@@ -72,6 +74,7 @@ def test_an_earlier_query_and_an_empty_memory_start_from_the_first_event(name):
     assert np.array_equal(scores(predictor, blanked(EARLY, 300)), scores(restored(name), blanked(EARLY, 300)))
 
 
+@both
 def test_damaged_arrays_are_refused_and_leave_the_memory_as_it_was(name):
     predictor, arrays = early_memory(name)
     for key, array in arrays.items():
@@ -86,6 +89,7 @@ def test_damaged_arrays_are_refused_and_leave_the_memory_as_it_was(name):
     assert np.array_equal(scores(predictor, blanked(EARLY, 300)), scores(restored(name), EARLY))
 
 
+@both
 def test_a_walk_that_fails_midway_leaves_no_half_filled_memory(name, monkeypatch):
     monkeypatch.setattr(following, "_BLOCK_EVENTS", 50)
     predictor, take_contexts, calls = restored(name), following.take_contexts, iter(range(3))
@@ -100,3 +104,19 @@ def test_a_walk_that_fails_midway_leaves_no_half_filled_memory(name, monkeypatch
         scores(predictor, EVENTS)
     assert predictor.memory() == {}
     assert np.array_equal(scores(predictor, EVENTS), scores(restored(name), EVENTS))
+
+
+@pytest.mark.parametrize(("backoff", "depth"), [("marginal", 3), ("continuation", 3), ("continuation", 6)])
+def test_the_first_question_gets_exactly_the_answer_of_a_replay(backoff, depth, monkeypatch):
+    monkeypatch.setattr(memory, "MIN_EVENTS_FOR_SHORTCUT", 0)
+    parameters = PARAMETERS["counts"] | {"backoff": backoff, "depth": depth}
+    for source in range(EVENTS.nodes):
+        predictor = make_predictor("counts")
+        predictor.restore(parameters)
+        query = Queries(
+            np.array([source]), np.array([610.0]), np.array([600]), np.array([0, 60]), EVENTS.pool
+        )
+        first = predictor.contributions(EVENTS, query)
+        assert predictor._memory.held == 0
+        np.testing.assert_equal(first, predictor.contributions(EVENTS, query))
+        assert predictor._memory.held == len(EVENTS)

@@ -14,9 +14,9 @@ from typer.testing import CliRunner
 from study import StudyError, load_benchmark, read_events
 from study.cli.app import app
 from study.streams.reading import catalogue, pickles
+from study.streams.reading.appending import append_events
 from study.streams.reading.benchmarks import load_stream
 from study.streams.reading.catalogue import TGB, TGB_SEQ
-from study.streams.reading.events import append_events
 
 SHIFTED = ("wiki", "uci", "enron", "subreddit", "lastfm")
 

@@ -65,12 +65,31 @@ def test_a_span_of_years_is_no_pair_of_ids():
     assert "source 'person', destination 'firm'" in read_events(frame).reading
 
 
-@pytest.mark.parametrize(("name", "step"), [("distance", 1), ("shared_papers", -1)])
-def test_a_graph_sorted_by_weight_has_no_times(name, step):
-    frame = pl.DataFrame({"src": _drawn(20, 0), "dst": _drawn(20, 1), name: np.sort(_drawn(90, 2))[::step]})
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_graph_sorted_by_weight_has_no_times(step):
+    def graph(name):
+        return pl.DataFrame(
+            {"src": _drawn(20, 0), "dst": _drawn(20, 1), name: np.sort(_drawn(90, 2))[::step]}
+        )
+
     with pytest.raises(StudyError, match="has no times"):
-        read_events(frame)
-    assert len(read_events(frame.rename({name: "days_in"}))) == 200
+        read_events(graph("distance"))
+    for name in ("shared_papers", "km", "times_cited", "n_days", "updates", "runtime", "callsPerWeek"):
+        with pytest.raises(StudyError, match=f"'{name}' is in order, but so is a weight.*--columns"):
+            read_events(graph(name))
+    for name in ("days_in", "round", "sendTime", "logtime", "t_rel", "Zeit", "V3", "column_3"):
+        assert len(read_events(graph(name))) == 200
+
+
+@pytest.mark.parametrize("weights", [np.arange(200)[::-1] // 3, np.arange(200) / 200])
+def test_nameless_weights_show_by_pairs_that_never_repeat(tmp_path, weights):
+    def read(pairs):
+        pl.DataFrame([pairs // 15, pairs % 15, weights]).write_csv(tmp_path / "graph", include_header=False)
+        return read_events(tmp_path / "graph")
+
+    with pytest.raises(StudyError, match="column 3 is in order, but so is a weight"):
+        read(np.random.default_rng(0).permutation(200))
+    assert len(read(_drawn(200, 0))) == 200
 
 
 def test_any_source_beside_items_gets_the_hint_of_two_id_spaces():

@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 
 import study
-from study.streams.reading.events import append_events
+from study.streams.reading.appending import append_events
 
 
 def frame(rows):

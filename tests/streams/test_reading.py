@@ -1,7 +1,6 @@
 import bz2
 import gzip
 import lzma
-from datetime import UTC, date, datetime
 
 import numpy as np
 import pandas as pd
@@ -9,8 +8,8 @@ import polars as pl
 import pytest
 
 from study import StudyError, read_events
-from study.streams.reading import table, text
-from study.streams.reading.events import append_events, parse_time
+from study.streams.reading import ids, table, text
+from study.streams.reading.appending import append_events
 
 T = 1_600_000_000
 ROWS = [
@@ -118,18 +117,19 @@ def test_frames_and_parquet(tmp_path):
     assert contents(as_text) == literal([(str(u), str(v), t) for u, v, t in ROWS])
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_random_streams_match_the_definition(read, monkeypatch, seed):
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", 3000)
+    monkeypatch.setattr(ids, "MANY_IDS", 10**6 * (seed % 2))
     rng = np.random.default_rng(seed)
     names = ["".join(rng.choice(list("aé"), rng.integers(1, 20))) for _ in range(900)]
     rows = [(*map(str, rng.choice(names, 2)), int(rng.integers(-50, 50))) for _ in range(1500)]
     content = "src,dst,time\n" + "".join(f"{u},{v},{t}\n" + "\n" * (t == 0) for u, v, t in rows)
-    assert contents(read(content, bipartite=seed > 2)) == literal(rows, seed > 2)
+    assert contents(read(content, bipartite=seed > 1)) == literal(rows, seed > 1)
 
 
 @pytest.mark.parametrize(
-    "ids",
+    "pair",
     [
         ["007", "7"],
         ["+7", "7"],
@@ -142,9 +142,9 @@ def test_random_streams_match_the_definition(read, monkeypatch, seed):
     ],
 )
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_ids_stay_distinct(read, ids, encoding):
-    content = "src,dst,time\n{0},{1},1\n{1},{0},2\n".format(*ids)
-    assert read(content.encode(encoding)).ids.to_list() == ids
+def test_ids_stay_distinct(read, pair, encoding):
+    content = "src,dst,time\n{0},{1},1\n{1},{0},2\n".format(*pair)
+    assert read(content.encode(encoding)).ids.to_list() == pair
 
 
 @pytest.mark.parametrize("longest", [7, 9, 18, 19])
@@ -306,7 +306,14 @@ def test_bad_arguments(read, tmp_path, monkeypatch):
         with pytest.raises(StudyError, match=cause):
             read(PLAIN, columns=columns)
     gap = pl.DataFrame({"src": [1.0, np.nan], "dst": [2, 3], "time": [1, 2]})
-    for source, cause in [(tmp_path, "not a file"), (ROWS, "a list"), (gap, "row 2: 'src' is empty")]:
+    (tmp_path / "export").mkdir()
+    (tmp_path / "export/events.csv").touch()
+    paths = [("none", "not a file"), (".", "is a folder"), ("export", "pass .*events.csv .* study diagnose")]
+    for source, cause in [
+        *((tmp_path / name, cause) for name, cause in paths),
+        (ROWS, "a list"),
+        (gap, "row 2: 'src' is empty"),
+    ]:
         with pytest.raises(StudyError, match=cause):
             read_events(source)
     monkeypatch.setattr(table, "MAX_ROWS", 10)
@@ -326,33 +333,6 @@ def test_appending_equals_reading_at_once(bipartite):
     for start, stop in [(5, 6), (6, 50), (50, 90)]:
         events = append_events(events, frame(rows[start:stop]))
     assert contents(events) == literal(rows, bipartite)
-
-
-def test_appending_other_ids_and_times():
-    events = read_events(frame([(7, 8, 10)]))
-    longer = append_events(events, frame([("007", "7", 10.5)]))
-    assert contents(longer) == ([[0, 1], [2, 0]], ["7", "8", "007"], [10, 10.5])
-    with pytest.raises(StudyError, match="begin at 9, before the last known one at 10"):
-        append_events(events, frame([(7, 8, 9)]))
-    with pytest.raises(StudyError, match="give numbers"):
-        append_events(events, frame([(7, 8, date(2024, 1, 1))]))
-
-
-def test_parse_time():
-    dated = read_events(frame([(1, 2, date(2024, 1, 1))]))
-    noon = datetime(2024, 1, 1, 12, tzinfo=UTC)
-    for value in (
-        noon,
-        noon.replace(tzinfo=None),
-        "2024-01-01T13:00+01:00",
-        np.datetime64("2024-01-01T12:00"),
-    ):
-        assert parse_time(dated, value) == DAY / 2
-    numbered = read_events(frame([(1, 2, 2**60)]))
-    assert parse_time(numbered, 2**60 + 1) == parse_time(numbered, str(2**60 + 1)) == 1
-    for events, value in [(dated, 5), (dated, "01/02/2024"), (numbered, noon), (numbered, "soon")]:
-        with pytest.raises(StudyError, match="the time"):
-            parse_time(events, value)
 
 
 def test_the_three_uci_files_agree(data):

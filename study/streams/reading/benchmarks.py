@@ -14,10 +14,8 @@ from study.progress import Progress, silent
 from study.streams.events import Candidates, Events, Split
 from study.streams.reading.catalogue import SHIFTED, TGB, benchmark_named, is_benchmark_name
 from study.streams.reading.columns import ColumnSpec, ExtraSpec
-from study.streams.reading.download import fetch_benchmark
 from study.streams.reading.events import EventSource, number_nodes, read_events
 from study.streams.reading.ids import renumber
-from study.streams.reading.pickles import load_negatives
 from study.streams.splits import split_events
 from study.terminal import printable
 
@@ -74,6 +72,8 @@ def load_benchmark(
     """
     benchmark = benchmark_named(name)
     if download and benchmark.find(root) is None:
+        from study.streams.reading.download import fetch_benchmark
+
         fetch_benchmark(benchmark, benchmark.own_folder(root), progress)
     if (folder := benchmark.find(root)) is None:
         raise benchmark.not_found(root)
@@ -173,6 +173,8 @@ def _numbered(src: Codes, dst: Codes, time: np.ndarray, ids: pl.Series, pool: In
 
 
 def _tgb_negatives(path: Path, src: Codes, dst: Codes, time: Ints, codes: Codes) -> Candidates:
+    from study.streams.reading.pickles import load_negatives
+
     offsets, numbers = load_negatives(path, src, dst, time)
     if numbers.min() < 0 or numbers.max() >= len(codes) or (listed := codes[numbers]).min() < 0:
         raise ValueError(f"{path.name} holds ids outside the range of destinations")

@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from study.arrays import Codes, Ints
-from study.compiled import compiled
-from study.prefetch import prefetch
 from study.streams.reading.layout import SHEET_ERROR
 
+MANY_IDS = 1 << 17
+"""Fewer are sorted in much less time than it takes to load a kernel."""
 MISSING = r"(?i)^(na|n/a|nan|-?inf|null|none|\\n|\?|-|<na>)$"
 # A spreadsheet's 1.23457E+18, like a float's 1.2e+18, has lost the digits that told ids apart.
 _ROUNDED = r"^\d[.,]\d{1,5}E\+(1[1-9]|[2-9]\d)$|^\d(\.\d{1,16})?e\+(1[6-9]|[2-9]\d)$"
@@ -31,14 +31,17 @@ def compact(ids: pl.Series) -> pl.Series:
     return text if integers.has_nulls() or _as_integers(suspect) is None else integers
 
 
-def key_ids(blocks: list[pl.Series], keep_text: bool) -> tuple[Codes, pl.Series]:
-    """The blocks, end to end, as keys into a series of distinct ids in which an unusable id is null."""
+def key_ids(blocks: list[pl.Series], numeric: bool | None) -> tuple[Codes, pl.Series]:
+    """The blocks, end to end, as keys into a series of distinct ids in which an unusable id is null.
+
+    `numeric` says whether 7.0 is the number 7. By default it is if every id is a number.
+    """
     blocks = [block for block in blocks if len(block)]
     if all(block.dtype == pl.Int64 for block in blocks):
         keys, ids = _key_integers(pl.concat(blocks))
-        return keys, ids.cast(pl.String) if keep_text else ids
+        return keys, ids.cast(pl.String) if numeric is False else ids
     keys, spellings = _key_text(pl.concat([block.cast(pl.String) for block in blocks]))
-    ids = _clean(spellings, keep_text)
+    ids = _clean(spellings, numeric)
     if ids.equals(spellings, check_dtypes=True):
         return keys, ids
     distinct = ids.unique()
@@ -49,9 +52,8 @@ def _key_integers(values: pl.Series) -> tuple[Codes, pl.Series]:
     low, high = values.to_frame("id").select(low=pl.min("id"), high=pl.max("id")).row(0)
     # Most files number their nodes densely, and then an id serves as its own key.
     if low >= 0 and high < len(values):
-        return np.concatenate([part.to_numpy() for part in values.get_chunks()], dtype=np.int32), pl.Series(
-            "id", np.arange(high + 1)
-        )
+        keys = np.concatenate([part.to_numpy() for part in values.get_chunks()], dtype=np.int32)
+        return keys, pl.Series("id", np.arange(high + 1))
     numbers = values.to_numpy()
     keys, firsts = _first_appearances(numbers)
     return keys, pl.Series("id", numbers[firsts])
@@ -68,40 +70,28 @@ def _key_text(cells: pl.Series) -> tuple[Codes, pl.Series]:
     return keys, spellings
 
 
-@compiled
-def _first_appearances(values: Ints) -> tuple[Codes, Ints]:
-    """Each value's key, and where each key first occurs. Several times faster than Arrow's or Polars' own."""
-    keys, firsts = np.empty(len(values), np.int32), np.empty(len(values), np.int64)
-    count, bits, position = 0, 10, 0
-    while position < len(values):
-        # An open-addressed table of values and their keys, built anew when it is half full.
-        bits += 2
-        slots = np.full((1 << bits, 2), -1)
-        for key in range(count):
-            slot = _slot(slots, values[firsts[key]], bits)
-            slots[slot, 0], slots[slot, 1] = values[firsts[key]], key
-        while position < len(values) and 2 * count < len(slots):
-            prefetch(slots, 2 * _home(values[min(position + 16, len(values) - 1)], bits))
-            slot = _slot(slots, values[position], bits)
-            if slots[slot, 1] < 0:
-                slots[slot, 0], slots[slot, 1], firsts[count] = values[position], count, position
-                count += 1
-            keys[position] = slots[slot, 1]
-            position += 1
-    return keys, firsts[:count].copy()
+def _first_appearances(values: Ints | Codes) -> tuple[Codes, Ints]:
+    """Each value's key, counting up in order of first appearance, and where each key first occurs."""
+    if len(values) > MANY_IDS:
+        from study.streams.reading.numbering import first_appearances
+
+        return first_appearances(values)
+    _, firsts, keys = np.unique(values, return_index=True, return_inverse=True)
+    order = np.argsort(firsts)
+    return np.argsort(order).astype(np.int32)[keys], firsts[order]
 
 
-@compiled(inline="always")
-def _home(value: int, bits: int) -> np.int64:
-    return np.int64(np.uint64(value) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - bits))
+def renumber(src: Codes, dst: Codes, keys: int) -> Codes:
+    """Overwrite keys with codes in order of first appearance, source first. Returns each code's key."""
+    if 2 * len(src) > MANY_IDS:
+        from study.streams.reading.numbering import renumber_ends
 
-
-@compiled(inline="always")
-def _slot(slots: Ints, value: int, bits: int) -> np.int64:
-    slot = _home(value, bits)
-    while slots[slot, 1] >= 0 and slots[slot, 0] != value:
-        slot = (slot + 1) & (len(slots) - 1)
-    return slot
+        order = np.empty(keys, np.int32)
+        return order[: renumber_ends(src, dst, np.full(keys, -1, np.int32), order)]
+    ends = np.column_stack([src, dst]).ravel()
+    codes, firsts = _first_appearances(ends)
+    src[:], dst[:] = codes[::2], codes[1::2]
+    return ends[firsts]
 
 
 def _as_integers(ids: pl.Series) -> pl.Series | None:
@@ -110,28 +100,27 @@ def _as_integers(ids: pl.Series) -> pl.Series | None:
     return integers if integers.cast(pl.String).equals(ids) else None
 
 
-def _clean(ids: pl.Series, keep_text: bool) -> pl.Series:
+def _clean(ids: pl.Series, numeric: bool | None) -> pl.Series:
     """Ids without padding and in one Unicode form; null where an id cannot be trusted."""
     if ids.str.contains(r"^ | $|[^ -~]").any():
         ids = ids.str.strip_chars().str.normalize("NFC")
     ids = ids.set(ids.str.contains(rf"^$|\n|^{SHEET_ERROR}$|{_ROUNDED}"), None)
-    if keep_text or not ids.str.contains(f"{_WHOLE}|{_EXPONENT}|{MISSING}").all():
+    if numeric is False or not (numeric or ids.str.contains(f"{_WHOLE}|{_EXPONENT}|{MISSING}").all()):
         return ids
     values = ids.cast(pl.Float64, strict=False)
-    whole = (ids.str.contains(_EXPONENT) & (values == values.floor()) & (values.abs() < 2**53)).fill_null(
-        False
-    )
-    numbers = values.cast(pl.Int64, strict=False).cast(pl.String).zip_with(whole, ids)
-    numbered = numbers.str.contains(_WHOLE)
-    if not numbered.any() or not (numbered | ids.str.contains(MISSING)).all():
+    whole = ids.str.contains(_EXPONENT) & (values == values.floor()) & (values.abs() < 2**53)
+    numbers = values.cast(pl.Int64, strict=False).cast(pl.String).zip_with(whole.fill_null(False), ids)
+    numbered, missing = numbers.str.contains(_WHOLE), ids.str.contains(MISSING)
+    if not (numeric or (numbered.any() and (numbered | missing).all())):
         return ids
+    digits = numbers.str.normalize("NFKC").str.replace_all(r"\.0+$|[,\s]", "")
     # Among numbers, NA is a gap and no name.
-    ids = (
-        numbers.set(~numbered.fill_null(False), None)
-        .str.normalize("NFKC")
-        .str.replace_all(r"\.0+$|[,\s]", "")
-    )
+    ids = digits.zip_with(numbered.fill_null(False), ids.set(missing.fill_null(False), None))
     return ids if (integers := _as_integers(ids)) is None else integers
+
+
+def are_numbers(ids: pl.Series) -> bool:
+    return ids.dtype.is_integer() or ids.str.contains(r"^-?\d+$").all()
 
 
 def find_codes(known: pl.Series, ids: pl.Series) -> Codes:
@@ -139,19 +128,3 @@ def find_codes(known: pl.Series, ids: pl.Series) -> Codes:
     lookup = known.to_frame("id").with_row_index("code")
     found = ids.to_frame("id").join(lookup, on="id", how="left", maintain_order="left", nulls_equal=True)
     return found["code"].cast(pl.Int32).fill_null(-1).to_numpy()
-
-
-@compiled
-def renumber(src: Codes, dst: Codes, keys: int) -> Codes:
-    """Overwrite keys with codes in order of first appearance, source first. Returns each code's key."""
-    codes = np.full(keys, -1, np.int32)
-    order = np.empty(keys, np.int32)
-    count = 0
-    for event in range(len(src)):
-        for end in (src, dst):
-            key = end[event]
-            if codes[key] < 0:
-                codes[key], order[count] = count, key
-                count += 1
-            end[event] = codes[key]
-    return order[:count]

@@ -61,6 +61,17 @@ AMOUNTS = frozenset(
 )
 KNOWN = SOURCES | DESTINATIONS | ARROW_ENDS | TIMES | STARTS | ENDS | DURATIONS | {"i"}
 NOT_TIMES = SOURCES | DESTINATIONS | ARROW_ENDS | AMOUNTS | DURATIONS
+_UNITS = PERIODS | {"second", "sec", "minute", "tick", "round", "turn", "period", "wave", "iteration"}
+_TIME_WORDS = TIMES | STARTS | _UNITS | {unit + "s" for unit in _UNITS}
+_TIME_LIKE = re.compile(
+    r"(time|date|frame).*|(?!life|run|air|over|down|up|candi|vali|man).*(time|date|stamp)"
+    r"|ms|millis|elapsed|clock|created|order|seq|sequence|zeit.*|datum|jahr|temps|tiempo|fecha|tempo|tijd"
+)
+_AMOUNT_WORDS = (
+    (AMOUNTS - {"value", "label"})
+    | DURATIONS
+    | {"times", "n", "num", "total", "sum", "mean", "avg", "per", "spent"}
+)
 
 
 def plain(name: str) -> str:
@@ -71,9 +82,16 @@ def plain(name: str) -> str:
 def is_serial_number(name: str) -> bool:
     """Whether the name is like `Id` or `edge_no`, and unlike `time_idx`."""
     numbers = re.search(r"(id|idx|index|number|(^|[\W_])no)\W*$", name.casefold())
-    return bool(numbers) and is_unlike_time(name)
+    return bool(numbers) and not suggests_time(name)
 
 
-def is_unlike_time(name: str) -> bool:
-    """Whether there is a name, with no word for a time in it."""
-    return bool(name) and not any(word in plain(name) for word in {*PERIODS, "time", "date", "frame"})
+def is_placeholder(name: str) -> bool:
+    """Whether there is no name, or one that only counts the columns, as R's `V3` and Spark's `_c2` do."""
+    return bool(re.fullmatch(r"((col|column|field|var|unnamed|[cfvx])?\d+)?", plain(name)))
+
+
+def suggests_time(name: str) -> bool:
+    """Whether the name has a word for a time, as `days_in` has, and none for an amount, as `n_days` has."""
+    words = set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
+    timed = words & _TIME_WORDS or any(map(_TIME_LIKE.fullmatch, words))
+    return bool(timed) and words.isdisjoint(_AMOUNT_WORDS)

@@ -10,7 +10,9 @@ from study.errors import StudyError
 from study.streams.reading import names
 from study.streams.reading.columns import Column, filled_columns, listing, named
 from study.streams.reading.table import InputTable
-from study.streams.reading.times import looks_dated, looks_like_clock, sample_numbers
+from study.streams.reading.times import looks_dated, looks_like_clock, sample_numbers, unix_unit
+
+_TELLING_ROWS = 20
 
 
 def undecided(table: InputTable, question: str, usage: str) -> StudyError:
@@ -50,7 +52,14 @@ def find_time(table: InputTable, usage: str, besides: Sequence[int] = ()) -> Col
         return [place for place in named(table, wanted) if place in free]
 
     by_name = called(names.TIMES) or called(names.STARTS)
-    found = by_name or dated or _times_by_content(table, free) or called(names.PERIODS) or clocks
+    by_content = [] if by_name or dated else _times_by_content(table, free)
+    amounts = [place for place in by_content if len(by_content) == 1 and _may_be_amount(table, place)]
+    found = by_name or dated or ([] if amounts else by_content) or called(names.PERIODS) or clocks
+    if amounts and not found:
+        raise StudyError(
+            f"{table.name} has no times that show by name or content: {table.label(amounts[0])} is in order,"
+            f" but so is a weight that the rows were sorted by; if it is the time, pass --columns {usage}"
+        )
     if not found:
         raise StudyError(
             f"{table.name} has no times that show by name or content among columns {listing(table)}:"
@@ -76,7 +85,7 @@ def _clock_for(table: InputTable, day: int, clocks: list[int], usage: str) -> tu
 def _has_rival(table: InputTable, time: int, free: list[int]) -> bool:
     """Whether the column named as the time may be a duration or part of a date, beside the real time."""
     values = sample_numbers(table.sample[time])
-    if values is None or _is_unix_time(values):
+    if values is None or unix_unit(values):
         return False
     others = {place: table.sample[place] for place in free if place != time}
     is_period = time in named(table, names.PERIODS)
@@ -85,7 +94,7 @@ def _has_rival(table: InputTable, time: int, free: list[int]) -> bool:
         return True
     # Large ids look like Unix times too, so those count only against a doubtful column.
     numbers = [found for cells in others.values() if (found := sample_numbers(cells)) is not None]
-    return (is_period or not _is_ordered(values)) and any(map(_is_unix_time, numbers))
+    return (is_period or not _is_ordered(values)) and any(map(unix_unit, numbers))
 
 
 def _times_by_content(table: InputTable, free: list[int]) -> list[int]:
@@ -95,13 +104,7 @@ def _times_by_content(table: InputTable, free: list[int]) -> list[int]:
     numbers = {place: values for place in free if (values := sample_numbers(table.sample[place])) is not None}
     distinct = {place: table.sample[place].n_unique() for place in filled}
     ordered = [place for place, values in numbers.items() if distinct[place] > 1 and _is_ordered(values)]
-    unix = [place for place, values in numbers.items() if _is_unix_time(values)]
-    # Graphs without times often list their heaviest edges first.
-    ordered = [
-        place
-        for place in ordered
-        if place in unix or numbers[place].is_sorted() or not names.is_unlike_time(table.header[place])
-    ]
+    unix = [place for place, values in numbers.items() if unix_unit(values)]
     later = [place for place in numbers if place in filled[2:] and (distinct[place] > 1 or len(filled) == 3)]
     if len(unix) == 1 and unix[0] in filled[2:]:
         return unix
@@ -122,6 +125,19 @@ def _times_by_content(table: InputTable, free: list[int]) -> list[int]:
     return [time] if evident else []
 
 
+def _may_be_amount(table: InputTable, place: int) -> bool:
+    """Graphs without times are often sorted by weight, so order alone does not make a column the time."""
+    values = sample_numbers(table.sample[place])
+    if values is None or unix_unit(values) or values.n_unique() == 1:
+        return False
+    if not names.is_placeholder(table.header[place]):
+        return not names.suggests_time(table.header[place])
+    # Without a name: the heaviest first, or shares and similarities, in a list that has each pair once.
+    first, second = (table.sample[other] for other in filled_columns(table)[:2])
+    once = _TELLING_ROWS <= len(first) == len(set(zip(first, second, strict=False)))
+    return once and (values.is_sorted(descending=True) or values.is_between(-1, 1).all())
+
+
 def _is_shuffled_time(table: InputTable, filled: list[int], time: int, ordered: list[int]) -> bool:
     """Whether a nameless column out of order is whole numbers, unlike the ids and far more varied."""
     first, second, cells = table.sample[filled[0]], table.sample[filled[1]], table.sample[time]
@@ -135,7 +151,7 @@ def find_ids(table: InputTable, times: list[int], usage: str) -> tuple[int, int]
     """The two id columns, source first, given the columns that hold times."""
     places = {place: names.plain(name) for place, name in enumerate(table.header) if place not in times}
     free = [place for place in filled_columns(table) if places.get(place, "label") not in names.AMOUNTS]
-    if pair := _named_ids(places) or _arrow_ends(table):
+    if pair := named_ids(table, times):
         # In `user, friend, time, page` the item is only a detail of the event.
         half = table.sample[pair[0]].n_unique() / 2
         between = (place for place in free if pair[0] < place < pair[1])
@@ -166,8 +182,9 @@ def _may_be_details(table: InputTable, pair: tuple[int, int], free: list[int]) -
     return fewest > 2 and _shared(table, *leading) > fewest / 2
 
 
-def _named_ids(places: dict[int, str]) -> tuple[int, int] | None:
-    """The one source and one destination that the plain names show."""
+def named_ids(table: InputTable, times: Sequence[int] = ()) -> tuple[int, int] | None:
+    """The one source and one destination that the names show."""
+    places = {place: names.plain(name) for place, name in enumerate(table.header) if place not in times}
 
     def called(wanted: frozenset[str] | set[str]) -> list[int]:
         return [place for place, name in places.items() if name in wanted]
@@ -183,7 +200,7 @@ def _named_ids(places: dict[int, str]) -> tuple[int, int] | None:
         if first in name and name.replace(first, "", 1) not in names.AMOUNTS | names.TIMES | names.PERIODS
     ]
     found = {(pair[0], pair[1]) for pair in pairs if len(pair) == 2}
-    return found.pop() if len(found) == 1 else None
+    return found.pop() if len(found) == 1 else _arrow_ends(table)
 
 
 def _arrow_ends(table: InputTable) -> tuple[int, int] | None:
@@ -230,8 +247,3 @@ def _is_ordered(values: pl.Series) -> bool:
 def _counts_rows(cells: pl.Series) -> bool:
     steps = cells.cast(pl.Int64, strict=False).diff().slice(1)
     return len(steps) > 1 and steps.eq_missing(1).all()
-
-
-def _is_unix_time(values: pl.Series) -> bool:
-    """From 1980 to 2100, in seconds, milliseconds, microseconds or nanoseconds."""
-    return any(values.is_between(3.1e8 * unit, 4.1e9 * unit).all() for unit in (1, 1e3, 1e6, 1e9))

@@ -8,6 +8,7 @@ import polars as pl
 
 from study.arrays import Bools, Codes, Floats, Ints
 from study.errors import StudyError
+from study.streams.events import Convention
 from study.streams.reading.blocks import Block
 from study.streams.reading.columns import Column, column_name
 from study.streams.reading.ids import MISSING, compact, key_ids
@@ -68,15 +69,21 @@ class IdsAndTimes:
 
 
 def read_rows(
-    table: InputTable, columns: list[Column], bad: BadRows, extra: Sequence[int] = (), open_ends: bool = False
+    table: InputTable,
+    columns: list[Column],
+    bad: BadRows,
+    extra: Sequence[int] = (),
+    open_ends: bool = False,
+    earlier: Convention | None = None,
 ) -> IdsAndTimes:
     """Read two id columns and the time columns that follow them in `columns`, and carry `extra` along.
 
     Rows that cannot be read are noted in `bad` and left out. With `open_ends`, a start of -Inf and an end of
     Inf become the earliest and the latest of the other times.
+    Ids and times are taken to be spelled as in the `earlier` source.
     """
     readers = [
-        _TimeReader(table, column, bad, infinity if open_ends else None)
+        _TimeReader(table, column, bad, infinity if open_ends else None, earlier)
         for column, infinity in zip(columns[2:], (-np.inf, np.inf), strict=False)
     ]
     firsts, seconds, lines, carried, timed = [], [], [], [], []
@@ -94,8 +101,10 @@ def read_rows(
     if not any(map(len, lines)):
         bad.settle(skip=False, good_rows=0)
     times = _finished_times(readers, pl.concat(timed))
-    keep_text = any(place in table.text_columns for place in places[:2])
-    keys, ids = key_ids(firsts + seconds, keep_text)
+    numeric = earlier.numeric_ids if earlier else None
+    if any(place in table.text_columns for place in places[:2]):
+        numeric = False
+    keys, ids = key_ids(firsts + seconds, numeric)
     first, second = np.split(keys, 2)
     dated, readings = [reader.times.dated for reader in readers], [reader.times.reading for reader in readers]
     others = _named_and_typed(table, pl.concat(carried), extra) if extra else None
@@ -111,10 +120,18 @@ def read_rows(
 class _TimeReader:
     """One column's times, with the rows where they are unreadable or, as `infinity`, left open."""
 
-    def __init__(self, table: InputTable, column: Column, bad: BadRows, infinity: float | None) -> None:
+    def __init__(
+        self,
+        table: InputTable,
+        column: Column,
+        bad: BadRows,
+        infinity: float | None,
+        earlier: Convention | None,
+    ) -> None:
         self.table, self.column, self._bad, self._infinity = table, column, bad, infinity
         sample = join_cells([table.sample[place] for place in column.places])
-        self.times = TimeColumn(sample, column.date_format)
+        reading = earlier.time_reading if earlier and column.date_format is None else ""
+        self.times = TimeColumn(sample, column.date_format, reading)
         self.open: list[pl.Series] = []
 
     def add(self, block: Block, cells: pl.Series, good: pl.Series) -> pl.Series:

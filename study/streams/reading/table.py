@@ -114,6 +114,8 @@ def open_table(source: TableSource) -> InputTable:
     if not isinstance(source, str | os.PathLike):
         raise StudyError(f"cannot read a {type(source).__name__}: pass a path, or a Polars or pandas frame")
     path = Path(source).expanduser()
+    if path.is_dir():
+        raise _not_a_file(path)
     if not path.is_file():
         raise StudyError(f"{printable(str(path))} is not a file: check the path")
     content = unpack(path)
@@ -123,6 +125,16 @@ def open_table(source: TableSource) -> InputTable:
         packed = stream.read(len(_PARQUET)) != _PARQUET
     return _polars_table(
         pl.scan_parquet(content.read() if packed else path, glob=False), content.name, "Parquet"
+    )
+
+
+def _not_a_file(folder: Path) -> StudyError:
+    name = printable(str(folder))
+    if (events := min(folder.glob("events.*"), default=None)) is None:
+        return StudyError(f"{name} is a folder: pass the file in it that holds the events")
+    return StudyError(
+        f"{name} is a folder: pass {printable(str(events))} to read its events. To score predictors on the"
+        f" split and candidates of an export, run study diagnose {name} --out DIR"
     )
 
 

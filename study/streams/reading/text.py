@@ -3,8 +3,6 @@
 import io
 from collections.abc import Iterator
 
-from charset_normalizer import from_bytes
-
 from study.errors import StudyError
 from study.streams.reading.containers import Content
 
@@ -24,6 +22,8 @@ def _first_bytes(content: Content) -> bytes:
 
 
 def detect_encoding(content: Content) -> str:
+    from charset_normalizer import from_bytes
+
     head = _first_bytes(content)
     if not head:
         raise StudyError(f"{content.name} is empty")

@@ -12,6 +12,9 @@ from study.errors import StudyError
 Parser = Callable[[pl.Series], pl.Series]
 
 DURATION_READING = "durations, as nanoseconds"
+_FINE_READING = "Unix seconds, kept to the nanosecond"
+_UNIX_UNITS = {"seconds": 1, "milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
+_PADDED_DAYS = ("%d%m%Y", "%m%d%Y")
 _EXACT = 2**53
 _MILLISECOND_LIMIT = 2**63 // 10**6
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -36,6 +39,14 @@ def looks_like_clock(sample: pl.Series) -> bool:
     return 2 * sample.str.contains(_CLOCK).sum() > len(sample)
 
 
+def unix_unit(values: pl.Series) -> str | None:
+    """The unit in which all the numbers are Unix times from 1980 to 2100, if there is one."""
+    fitting = (
+        unit for unit, size in _UNIX_UNITS.items() if values.is_between(3.1e8 * size, 4.1e9 * size).all()
+    )
+    return next(fitting, None)
+
+
 def join_cells(columns: Sequence[pl.Series]) -> pl.Series:
     """One time from its parts, such as a day and a clock. A typed day has a midnight that must go."""
     if len(columns) == 1:
@@ -57,12 +68,12 @@ class TimeColumn:
     """Collects one column's times block by block.
 
     Every reading that fits the sample is followed until a row rules it out, because a day above 12 may
-    first occur far down the file.
+    first occur far down the file. The `earlier` reading, of the same stream, is the only one if it fits.
     """
 
-    def __init__(self, sample: pl.Series, date_format: str | None = None) -> None:
+    def __init__(self, sample: pl.Series, date_format: str | None = None, earlier: str = "") -> None:
         sample = sample.filter(~sample.str.contains(_INFINITY)).str.strip_chars()
-        self._parsers, self.dated = _choose_parsers(sample, date_format)
+        self._parsers, self.dated = _as_earlier(sample, earlier) or _choose_parsers(sample, date_format)
         self._parts: dict[str, list[np.ndarray]] = {reading: [] for reading in self._parsers}
         self._example = " ".join(sample.filter(sample.str.contains(r"\d\D+\d")).head(1))
 
@@ -121,6 +132,21 @@ def join_times(parts: list[np.ndarray], where: str) -> Ints | Floats:
     return times
 
 
+def _as_earlier(sample: pl.Series, reading: str) -> tuple[dict[str, Parser], bool] | None:
+    """As `_choose_parsers`, with the one reading, unless the sample is written in another way altogether."""
+    if reading == "numbers":
+        return None if _numbers(sample).has_nulls() else ({reading: _numbers}, False)
+    if reading.startswith("dates as "):
+        parse = _date_parser(sample, reading.removeprefix("dates as "))
+    elif reading == _FINE_READING:
+        parse = _fine_seconds
+    elif reading in _MARKED:
+        parse = _MARKED[reading]
+    else:
+        return None
+    return ({reading: parse}, reading not in _MARKED) if parse(sample).count() else None
+
+
 def _choose_parsers(sample: pl.Series, date_format: str | None) -> tuple[dict[str, Parser], bool]:
     """Each possible reading by its description, and whether they give dates."""
     if date_format is not None and date_format.startswith(("%H", "%I")) and looks_like_clock(sample):
@@ -141,9 +167,9 @@ def _choose_parsers(sample: pl.Series, date_format: str | None) -> tuple[dict[st
         if not _dates(sample, [compact]).has_nulls():
             return {f"dates as {compact}": partial(_dates, formats=[compact])}, True
     if sample.n_unique() >= 10 and sample.str.contains(r"^[0-3]?\d[0-3]\d(19|20)\d\d$").all():
-        return {f"dates as {day}": partial(_padded_dates, day=day) for day in ("%d%m%Y", "%m%d%Y")}, True
+        return {f"dates as {day}": _date_parser(sample, day) for day in _PADDED_DAYS}, True
     if sample.str.contains(r"^\d{9,10}\.\d{7,8}[1-9]$").any():
-        return {"Unix seconds, kept to the nanosecond": _fine_seconds}, True
+        return {_FINE_READING: _fine_seconds}, True
     return _number_parsers(sample), False
 
 
@@ -151,24 +177,19 @@ def _clocks(cells: pl.Series, clock: str) -> pl.Series:
     return _dates("1970-01-01 " + cells.cast(pl.String).str.strip_chars(), [f"%Y-%m-%d {clock}"])
 
 
-def _padded_dates(cells: pl.Series, day: str) -> pl.Series:
+def _padded_dates(cells: pl.Series, formats: Sequence[str]) -> pl.Series:
     """Dates of eight digits, from which a spreadsheet may have dropped the leading zero."""
-    return _dates(cells.cast(pl.String).str.zfill(8), [day])
+    return _dates(cells.cast(pl.String).str.zfill(8), formats)
 
 
 def _number_parsers(sample: pl.Series) -> dict[str, Parser]:
-    european: dict[str, Parser] = {
-        "numbers with a decimal comma": partial(_marked_numbers, thousands=".", decimal=",")
-    }
     if sample.str.contains(r",|\d\s\d|\.\d{3}\.").any():
-        return european | {
-            "numbers with thousands commas": partial(_marked_numbers, thousands=",", decimal=".")
-        }
+        return _MARKED
     # No writer of decimals gives both 400 and 1.200, but a writer of thousands does.
     if sample.str.contains(r"^-?\d{1,3}(\.\d{3})?$").all() and all(
         sample.str.contains(form).any() for form in (r"^-?\d\d+$", r"\.\d\d0$")
     ):
-        return {"numbers": _numbers} | european
+        return {"numbers": _numbers, _DECIMAL_COMMA: _MARKED[_DECIMAL_COMMA]}
     return {"numbers": _numbers}
 
 
@@ -178,7 +199,7 @@ def _date_parser(sample: pl.Series, day: str) -> Parser:
         formats.sort(key=lambda form: -_dates(sample.head(20), [form]).count())
     except pl.exceptions.PolarsError as error:
         raise StudyError(f"{day!r} is not a date format: write it like '%d/%m/%Y %H:%M'") from error
-    return partial(_dates, formats=formats)
+    return partial(_padded_dates if day in _PADDED_DAYS else _dates, formats=formats)
 
 
 def _dates(cells: pl.Series, formats: Sequence[str | None]) -> pl.Series:
@@ -239,7 +260,16 @@ def _fine_seconds(cells: pl.Series) -> pl.Series:
 
 
 def _marked_numbers(cells: pl.Series, thousands: str, decimal: str) -> pl.Series:
+    if cells.dtype.is_numeric():
+        return _numbers(cells)
     text = cells.cast(pl.String).str.strip_chars()
     group = rf"[{thousands}\s]"
     fits = text.str.contains(rf"^[-+]?([1-9]\d{{0,2}}({group}\d{{3}})+|\d+)([{decimal}]\d+([eE][-+]?\d+)?)?$")
     return _numbers(text.set(~fits, None).str.replace_all(group, "").str.replace(",", "."))
+
+
+_DECIMAL_COMMA = "numbers with a decimal comma"
+_MARKED: dict[str, Parser] = {
+    _DECIMAL_COMMA: partial(_marked_numbers, thousands=".", decimal=","),
+    "numbers with thousands commas": partial(_marked_numbers, thousands=",", decimal="."),
+}
