@@ -6,6 +6,7 @@ import numpy as np
 
 from study.arrays import Floats
 from study.mechanisms.copying.lists import (
+    NO_SOURCE,
     RECEIVED,
     RECEIVED_AT,
     REPEATED,
@@ -19,7 +20,6 @@ from study.mechanisms.copying.lists import (
     length,
     list_of,
 )
-from study.mechanisms.copying.rules import NO_SOURCE
 
 PERIODS, GAPS, IDLES = 20, 8, 6
 _DEBTS, _SENDERS, _ACTIVITIES = 4, 3, 3

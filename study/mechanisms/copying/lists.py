@@ -25,6 +25,8 @@ A node's `FOLLOWERS` are what any source chose next after it. `KNOWN` has each o
 and never the node itself.
 """
 KINDS = 7
+(NO_SOURCE,) = numbered(-1, 0)
+"""In place of the source, while that is what is being chosen."""
 LATEST, SENT_AT, RECEIVED_AT, PLACE, REPEATED = numbered(10, 15)
 """A node's latest destination, its latest events, its place in `order`, and whether it just repeated a pair.
 
@@ -37,6 +39,10 @@ _MIN_CAPACITY = 4
 _ARENA_END, _PAIRS, _SEEN, _FREE = 0, 1, 2, 4
 _SIZE_CLASSES = 37
 """Each power of two up to 2**35 leaves its own remainder by this."""
+_UNDERFLOW = -700
+"""Below this `exp` is slow, and as good as 0."""
+_unsigned = np.uint64
+"""Numba tests each signed index for being negative, which takes a good part of the time of a draw."""
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -51,9 +57,11 @@ class Past(NamedTuple):
         totals: the arena's end, the number of pairs, the nodes seen on each side, and for each size the first
             free block or 0. A free block's first entry leads to the next.
         slots: a hash table of 1 + the row in `pairs`, or 0.
-        pairs: a list, a node in it, and the list's length when that node last joined it.
+        pairs: a list, a node in it, and the list's length when that node last joined it. The stream's two
+            lists need no hashing: the first rows are theirs, one for each node.
         counts: for each pair, the node's count at that moment under each memory.
-        log_memories: for each kind of list, the logarithms of the memories that `counts` is kept under.
+        log_memories, widths: for each kind of rule, the logarithms of the memories that `counts` is kept
+            under, and their number.
     """
 
     nodes: int
@@ -68,22 +76,30 @@ class Past(NamedTuple):
     pairs: Codes
     counts: Floats
     log_memories: Floats
+    widths: Ints
 
 
 def empty_past(
-    nodes: int, sources: int, events: int, listed: set[int], counted: set[int], log_memories: Floats
+    nodes: int,
+    sources: int,
+    events: int,
+    listed: set[int],
+    counted: set[int],
+    log_memories: Floats,
+    widths: Ints,
 ) -> Past:
     """With room for `events` events. Most of that room is never touched, and so costs no memory."""
     entries = {kind: 2 * events if kind == PARTNERS else events for kind in listed}
     growing = [count for kind, count in entries.items() if kind < DESTINATIONS]
     blocks = 2 * events + sum(4 * count + _MIN_CAPACITY * min(count, nodes) for count in growing)
-    pairs = sum(min(entries[kind], nodes if kind >= DESTINATIONS else nodes**2) for kind in counted)
+    hashed = sum(min(entries[kind], nodes**2) for kind in counted if kind < DESTINATIONS)
     unaligned = np.zeros((nodes + 2) * _FIELDS, np.int32)
     fields = unaligned[-unaligned.ctypes.data % _CACHE_LINE // unaligned.itemsize :]
     order = np.arange(nodes, dtype=np.int32)
     fields[PLACE : nodes * _FIELDS : _FIELDS] = order
     totals = np.zeros(_FREE + _SIZE_CLASSES, np.int64)
     fields[nodes * _FIELDS + 2 * (SOURCES - DESTINATIONS)], totals[_ARENA_END] = events, 2 * events
+    totals[_PAIRS] = 2 * nodes
     return Past(
         nodes,
         sources,
@@ -93,17 +109,18 @@ def empty_past(
         np.empty(blocks, np.int32),
         order,
         totals,
-        np.zeros(2 * pairs + 1, np.int32),
-        np.empty((pairs, 3), np.int32),
-        np.empty((pairs, log_memories.shape[1])),
+        np.zeros(2 * hashed + 1, np.int32),
+        np.zeros((2 * nodes + hashed, 3), np.int32),
+        np.zeros((2 * nodes + hashed, widths.max())),
         log_memories,
+        widths,
     )
 
 
 @inlined
 def field(past: Past, node: int, name: int) -> int:
     """Adding 0, here and below, widens to 64 bits, so that each function is compiled for one width."""
-    return past.fields[node * _FIELDS + name] + 0
+    return past.fields[_unsigned(node * _FIELDS + name)] + 0
 
 
 @inlined
@@ -111,7 +128,7 @@ def list_of(past: Past, kind: int, node: int) -> int:
     """The list of that kind for an event from `node`."""
     if kind == FOLLOWERS:
         # A source without a latest destination gets a list that stays empty.
-        latest = past.fields[node * _FIELDS + LATEST]
+        latest = field(past, node, LATEST)
         node = latest - 1 if latest else past.nodes
     elif kind >= DESTINATIONS:
         return past.nodes * _FIELDS + 2 * (kind - DESTINATIONS)
@@ -120,35 +137,48 @@ def list_of(past: Past, kind: int, node: int) -> int:
 
 @inlined
 def length(past: Past, row: int) -> int:
-    return past.fields[row + 1] + 0
+    return past.fields[_unsigned(row + 1)] + 0
+
+
+@inlined
+def _start(past: Past, row: int) -> int:
+    return past.fields[_unsigned(row)] + 0
 
 
 @inlined
 def entry(past: Past, row: int, age: int) -> int:
     """The newest entry has age 0."""
-    return past.arena[past.fields[row] + past.fields[row + 1] - 1 - age] + 0
+    return past.arena[_unsigned(_start(past, row) + length(past, row) - 1 - age)] + 0
 
 
 @inlined
-def side(past: Past, receiving: bool) -> tuple[int, int, int]:
-    """A role's first node, how many nodes it has, and how many of them have been seen."""
-    if past.sources and receiving:
+def side(past: Past, source: int) -> tuple[int, int, int]:
+    """Among the destinations, or with `NO_SOURCE` the sources: the first, their number, and those seen."""
+    if past.sources and source != NO_SOURCE:
         return past.sources, past.nodes - past.sources, past.totals[_SEEN + 1]
     return 0, past.sources if past.sources else past.nodes, past.totals[_SEEN]
 
 
 @inlined
 def decay(log_memory: float, age: int) -> float:
-    return math.exp(log_memory * age) if age and log_memory else 1.0
+    if age == 0 or log_memory == 0:
+        return 1.0
+    return math.exp(log_memory * age) if log_memory * age > _UNDERFLOW else 0.0
 
 
 @inlined
-def decayed_count(past: Past, row: int, node: int, column: int, log_memory: float) -> float:
-    """The sum of `memory ** age` over the node's entries in a counted list."""
-    pair = past.slots[_slot(past, row, node)] - 1
-    if pair < 0:
-        return 0.0
-    return past.counts[pair, column] * decay(log_memory, past.fields[row + 1] - past.pairs[pair, 2])
+def pair_of(past: Past, kind: int, row: int, node: int) -> int:
+    """The node's row in `pairs` for a counted list, or -1 if it is not in that list."""
+    if kind < DESTINATIONS:
+        return past.slots[_slot(past, row, node)] - 1
+    pair = _unhashed(past, kind, node)
+    return pair if past.pairs[pair, 2] else -1
+
+
+@inlined
+def decayed_count(past: Past, kind: int, pair: int, column: int, size: int) -> float:
+    """The sum of `memory ** age` over a node's entries in a list that now has this size."""
+    return past.counts[pair, column] * decay(past.log_memories[kind, column], size - past.pairs[pair, 2])
 
 
 @inlined
@@ -191,7 +221,7 @@ def expect_list(past: Past, row: int) -> None:
 @inlined
 def expect_entry(past: Past, row: int, place: int) -> None:
     """Start fetching the entry that is so many places after the list's oldest."""
-    prefetch(past.arena, past.fields[row] + place)
+    prefetch(past.arena, _start(past, row) + place)
 
 
 @inlined
@@ -200,8 +230,9 @@ def _join(past: Past, kind: int, owner: int, node: int) -> None:
         row = list_of(past, kind, owner)
         if kind < DESTINATIONS:
             _make_room(past, row)
-        past.arena[past.fields[row] + past.fields[row + 1]] = node
-        past.fields[row + 1] += 1
+        size = length(past, row)
+        past.arena[_unsigned(_start(past, row) + size)] = node
+        past.fields[_unsigned(row + 1)] = size + 1
         if past.counted >> kind & 1:
             _count(past, kind, row, node)
 
@@ -209,7 +240,7 @@ def _join(past: Past, kind: int, owner: int, node: int) -> None:
 @inlined
 def _make_room(past: Past, row: int) -> None:
     """Move a full list to a block of twice the size, and keep its old block for another list."""
-    start, size = past.fields[row], past.fields[row + 1]
+    start, size = _start(past, row), length(past, row)
     if size and (size < _MIN_CAPACITY or size & (size - 1)):
         return
     capacity = 2 * size if size else _MIN_CAPACITY
@@ -221,7 +252,7 @@ def _make_room(past: Past, row: int) -> None:
         block = past.totals[_ARENA_END]
         past.totals[_ARENA_END] += capacity
     for offset in range(size):
-        past.arena[block + offset] = past.arena[start + offset]
+        past.arena[_unsigned(block + offset)] = past.arena[_unsigned(start + offset)]
     if size:
         free = _FREE + size % _SIZE_CLASSES
         past.arena[start], past.totals[free] = past.totals[free], start
@@ -243,25 +274,28 @@ def _slot(past: Past, row: int, node: int) -> int:
 
 @lean_subroutine
 def _count(past: Past, kind: int, row: int, node: int) -> None:
-    slot, size = _slot(past, row, node), past.fields[row + 1]
-    pair = past.slots[slot] - 1
-    if pair < 0:
-        pair = past.totals[_PAIRS]
-        past.totals[_PAIRS] = past.slots[slot] = pair + 1
-        past.pairs[pair, 0], past.pairs[pair, 1] = row, node
-        for column in range(past.counts.shape[1]):
-            past.counts[pair, column] = 1
+    if kind < DESTINATIONS:
+        slot = _slot(past, row, node)
+        if not past.slots[slot]:
+            past.totals[_PAIRS] = past.slots[slot] = past.totals[_PAIRS] + 1
+        pair = past.slots[slot] - 1
     else:
-        for column in range(past.counts.shape[1]):
-            kept = decay(past.log_memories[kind, column], size - past.pairs[pair, 2])
-            past.counts[pair, column] = past.counts[pair, column] * kept + 1
-    past.pairs[pair, 2] = size
+        pair = _unhashed(past, kind, node)
+    size = length(past, row)
+    for column in range(past.widths[kind]):
+        past.counts[pair, column] = decayed_count(past, kind, pair, column, size) + 1
+    past.pairs[pair, 0], past.pairs[pair, 1], past.pairs[pair, 2] = row, node, size
+
+
+@inlined
+def _unhashed(past: Past, kind: int, node: int) -> int:
+    return (kind - DESTINATIONS) * past.nodes + node
 
 
 @inlined
 def _arrive(past: Past, node: int) -> None:
     receiving = 0 < past.sources <= node
-    first, _, seen = side(past, receiving)
+    first, _, seen = side(past, node if receiving else NO_SOURCE)
     place, displaced = field(past, node, PLACE), past.order[first + seen]
     past.order[place], past.order[first + seen] = displaced, node
     past.fields[displaced * _FIELDS + PLACE] = place

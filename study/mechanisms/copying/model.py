@@ -1,5 +1,6 @@
 """A law of streams, with the streams that it draws and the oracle that knows it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -7,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from study.arrays import Codes, Floats, Ints
-from study.mechanisms.copying import kernels, lists, rules
-from study.mechanisms.copying.contexts import Clock
+from study.mechanisms.copying import lists, rules
+from study.mechanisms.copying.chances import Asked, Sheet, add_chances
+from study.mechanisms.copying.contexts import DESTINATION_CONTEXTS, Clock
 from study.mechanisms.copying.drawing import Choice, draw_events
 from study.prediction.protocol import Reference
 from study.streams.events import Events
@@ -99,13 +101,11 @@ class Setting:
         if len(self.gaps) or any(rule.fresh for rule in used):
             listed |= {lists.SENT, lists.RECEIVED, lists.KNOWN}
             counted |= {lists.KNOWN}
-        memories = np.ones((lists.KINDS, len(used)))
-        table = rule_table(used)
-        for rule, (kind, _, column, _) in zip(used, table, strict=True):
-            if kind < lists.KINDS:
-                memories[int(kind), int(column)] = rule.memory
-        width = int(table[:, 2].max()) + 1 if counting else 0
-        return lists.empty_past(self.nodes, self.sources, events, listed, counted, _log(memories[:, :width]))
+        log_memories, widths = np.zeros((rules.SELF + 1, len(used))), np.zeros(rules.SELF + 1, np.int64)
+        for kind, _, column, log_memory in rule_table(used) if counting else ():
+            log_memories[int(kind), int(column)] = log_memory
+            widths[int(kind)] = max(widths[int(kind)], column + 1)
+        return lists.empty_past(self.nodes, self.sources, events, listed, counted, log_memories, widths)
 
     def chances(
         self,
@@ -116,10 +116,30 @@ class Setting:
         of_source: bool = False,
     ) -> tuple[Ints, Floats]:
         """For the rising `chosen` events, the context and each rule's chance of the destination or source."""
-        past = self.empty_past(used, len(src), counting=True)
-        contexts, chances = np.empty(len(chosen), np.int64), np.empty((len(chosen), len(used)))
-        ends = _codes(src), _codes(dst)
-        kernels.observe(past, self.clock, rule_table(used), of_source, *ends, chosen, contexts, chances)
+        asking = np.full(len(chosen), lists.NO_SOURCE) if of_source else src[chosen]
+        ends = (src if of_source else dst)[chosen]
+        asked = Asked(_codes(asking), chosen, np.arange(len(chosen) + 1), _codes(ends))
+        unweighted = Mixture(used, np.ones((math.prod(DESTINATION_CONTEXTS), len(used))))
+        return _Follower(self, unweighted, len(src)).chances(src, dst, asked, columns=len(used))
+
+
+class _Follower:
+    """Goes through a stream of up to `room` events, and gives a mixture's chances on the way."""
+
+    def __init__(self, setting: Setting, mixture: Mixture, room: int) -> None:
+        self.recorded, self.room = 0, room
+        self._past, self._clock = setting.empty_past(mixture.rules, room, counting=True), setting.clock
+        table, lines = rule_table(mixture.rules), setting.nodes + 1
+        weights = np.require(mixture.weights, np.float64, ["C", "W"])
+        self._rules = table, table[:, 0].argsort(kind="stable"), weights
+        self._sheet = Sheet(*np.zeros((2, lines), np.int32), np.zeros((self._past.widths.max(), lines)))
+
+    def chances(self, src: np.ndarray, dst: np.ndarray, asked: Asked, columns: int) -> tuple[Ints, Floats]:
+        """Each query's context, and each candidate's chance: a column for each rule, or one for their sum."""
+        contexts, chances = np.empty(len(asked.src), np.int64), np.zeros((len(asked.candidates), columns))
+        stream = _codes(src), _codes(dst), self.recorded
+        add_chances(self._past, self._clock, self._sheet, *self._rules, *stream, asked, contexts, chances)
+        self.recorded = int(asked.visible[-1])
         return contexts, chances
 
 
@@ -137,11 +157,8 @@ class CopyingModel:
     def draw(self, seed: int) -> tuple[Codes, Codes, np.ndarray]:
         """Sources, destinations, and for both the index of the rule that gave each, shape (2, events)."""
         count, used = len(self.setting.times), self.destination.rules
-        src, dst, made_by = (
-            np.empty(count, np.int32),
-            np.empty(count, np.int32),
-            np.empty((2, count), np.uint8),
-        )
+        src, dst = np.full(count, -1, np.int32), np.full(count, -1, np.int32)
+        made_by = np.empty((2, count), np.uint8)
         draw_events(
             self.setting.empty_past([*self.source.rules, *used], count, counting=False),
             self.setting.clock,
@@ -168,33 +185,19 @@ class CopyingOracle(Reference):
 
     def __init__(self, model: CopyingModel) -> None:
         self._setting, self._mixture = model.setting, model.destination
-        self._clock, self._table = model.setting.clock, rule_table(model.destination.rules)
-        self._past: lists.Past | None = None
-        self._recorded = self._room = 0
+        self._follower: _Follower | None = None
 
     def replay(self, events: Events, queries: Queries) -> Floats:
         if events.nodes > self._setting.nodes:
             raise ValueError(f"the model has {self._setting.nodes} nodes, and the stream {events.nodes}")
-        if self._past is None or queries.visible[0] < self._recorded or len(events) > self._room:
-            self._recorded, self._room = 0, max(len(events), len(self._setting.times))
-            self._past = self._setting.empty_past(self._mixture.rules, self._room, counting=True)
-        scores = np.zeros(len(queries.candidates))
-        kernels.forecast(
-            self._past,
-            self._clock,
-            self._table,
-            np.require(self._mixture.weights, np.float64, ["C", "W"]),
-            _codes(events.src),
-            _codes(events.dst),
-            self._recorded,
-            _codes(queries.src),
-            queries.visible,
-            queries.offsets,
-            _codes(queries.candidates),
-            scores,
-        )
-        self._recorded = int(queries.visible[-1])
-        return scores
+        follower = self._follower
+        if follower is None or queries.visible[0] < follower.recorded or len(events) > follower.room:
+            room = max(len(events), len(self._setting.times))
+            follower = self._follower = _Follower(self._setting, self._mixture, room)
+        asked = Asked(_codes(queries.src), queries.visible, queries.offsets, _codes(queries.candidates))
+        chances = follower.chances(events.src, events.dst, asked, columns=1)[1].ravel()
+        with np.errstate(divide="ignore"):
+            return np.log(chances, out=chances)
 
 
 def rule_table(used: Sequence[CopyRule]) -> Floats:
@@ -203,13 +206,9 @@ def rule_table(used: Sequence[CopyRule]) -> Floats:
     rows = []
     for name, memory, fresh in used:
         columns = memories.setdefault(name, {})
-        rows.append((KIND_OF[name], fresh, columns.setdefault(memory, len(columns)), _log(memory)))
+        log_memory = math.log(memory) if memory else -math.inf
+        rows.append((KIND_OF[name], fresh, columns.setdefault(memory, len(columns)), log_memory))
     return np.array(rows, np.float64)
-
-
-def _log(memory: Floats | float) -> Floats:
-    with np.errstate(divide="ignore"):
-        return np.log(memory)
 
 
 def _codes(values: np.ndarray) -> np.ndarray:

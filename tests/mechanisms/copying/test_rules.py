@@ -113,6 +113,15 @@ def test_each_rule_matches_its_definition_and_sums_to_one(sources):
         np.testing.assert_allclose(observed[:, index], expected, atol=1e-12, err_msg=str(rule))
 
 
+def test_looking_up_a_few_nodes_gives_what_reading_long_lists_does():
+    model = small_model(0, EVERY_RULE, nodes=400, events=1500)
+    events, asked = model.simulate(0), np.arange(1500)
+    few = np.stack([events.dst, events.dst, np.roll(events.dst, 5), events.src], axis=1)
+    queries = Queries(events.src, events.elapsed, asked, 4 * np.arange(1501), few.ravel())
+    found = np.exp(model.oracle().replay(events, queries)).reshape(-1, 4)
+    np.testing.assert_allclose(found, forecasts(model, events)[asked[:, None], few], atol=1e-14)
+
+
 def assert_drawn_from(laws, drawn):
     """Each draw, spread over its step of the law's sorted cumulative sums, is uniform."""
     rows = np.arange(len(drawn))
