@@ -7,7 +7,8 @@ from pathlib import Path
 import polars as pl
 
 from study.errors import StudyError
-from study.mechanisms.copying.evaluation import TWIN_NEGATIVES, Untied
+from study.mechanisms.copying.beside import Untied
+from study.mechanisms.copying.evaluation import TWIN_NEGATIVES
 from study.mechanisms.copying.fitting import fit_model
 from study.mechanisms.copying.model import CopyingModel
 from study.mechanisms.copying.saved import write_twin

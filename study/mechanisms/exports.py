@@ -15,7 +15,7 @@ import polars as pl
 
 from study.arrays import Floats
 from study.errors import StudyError
-from study.scoring.losses import log_softmax
+from study.scoring.losses import Distribution
 from study.scoring.optimum import SCHEDULE, RankingTask, reference_columns
 from study.scoring.scorer import walk
 from study.streams.events import Candidates, Events, Split
@@ -103,7 +103,7 @@ def _candidate_tables(task: RankingTask, stream: pl.DataFrame) -> dict[str, pl.D
     for chunk, scores in walk(laws, task.sampler.events, chunks):
         offsets = chunk.queries.offsets
         query = np.repeat(np.arange(len(offsets) - 1) + chunk.start + 1, np.diff(offsets))
-        chances = {name: np.exp(log_softmax(own, offsets)) for name, own in scores.items()}
+        chances = {name: Distribution(own, offsets).probability for name, own in scores.items()}
         pieces.append(pl.DataFrame({"query": query, "candidate": chunk.queries.candidates + 1, **chances}))
     rows = pl.concat(pieces)
     asked = stream.select(pl.col("idx").alias("query"), "split", "u", "ts")[rows["query"] - 1]

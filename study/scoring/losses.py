@@ -4,6 +4,7 @@ Arrays have one entry per candidate, and query j owns those from `offsets[j]` to
 """
 
 import math
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -18,28 +19,45 @@ A temperature that suits validation can be tiny, and one miss on test would then
 
 def log_softmax(scores: Floats, offsets: Ints, temperature: float = 1.0) -> Floats:
     """The log-probabilities of a softmax over each query's scores. An infinite temperature makes it flat."""
-    with np.errstate(over="ignore"):
-        shifted = -_gaps(scores, offsets)
-        if temperature != 1:
-            shifted = (shifted.clip(min=-1e300) / temperature).clip(min=-_DEEPEST)
-    return shifted - _spread(np.log(_sums(np.exp(shifted), offsets)), offsets)
+    shifted = _shifted(scores, offsets)
+    if temperature != 1:
+        with np.errstate(over="ignore"):
+            np.maximum(shifted, -1e300, out=shifted)
+            np.maximum(np.divide(shifted, temperature, out=shifted), -_DEEPEST, out=shifted)
+    shifted -= _spread(np.log(_sums(np.exp(shifted), offsets)), offsets)
+    return shifted
 
 
 class Distribution:
     """A known law of each query's destination, from its log-probabilities up to a constant per query."""
 
     def __init__(self, scores: Floats, offsets: Ints) -> None:
-        self.offsets, self.log = offsets, log_softmax(scores, offsets)
-        self.probability = np.exp(self.log)
-        self.entropy = self.cross_entropy(self.log)
+        self._offsets, self._shifted = offsets, _shifted(scores, offsets)
+        self.probability = np.exp(self._shifted)
+        self._totals = _sums(self.probability, offsets)
+        self.probability /= _spread(self._totals, offsets)
 
-    def cross_entropy(self, log_forecast: Floats) -> Floats:
-        """Each query's expected log loss."""
-        return -_sums(self.probability * np.where(self.probability > 0, log_forecast, 0), self.offsets)
+    @cached_property
+    def log(self) -> Floats:
+        return self._shifted - _spread(np.log(self._totals), self._offsets)
+
+    @cached_property
+    def entropy(self) -> Floats:
+        return self._cross_entropy(self.log)
 
     def divergence(self, log_forecast: Floats) -> Floats:
         """Each query's KL from this law to the forecast."""
-        return np.maximum(self.cross_entropy(log_forecast) - self.entropy, 0)
+        return np.maximum(self._cross_entropy(log_forecast) - self.entropy, 0)
+
+    def divergence_to_chance(self) -> Floats:
+        """The same, to the forecast that ties every candidate."""
+        return np.maximum(np.log(np.diff(self._offsets)) - self.entropy, 0)
+
+    def _cross_entropy(self, log_forecast: Floats) -> Floats:
+        with np.errstate(invalid="ignore"):
+            terms = self.probability * log_forecast
+        terms[self.probability == 0] = 0
+        return -_sums(terms, self._offsets)
 
 
 def calibrate(truth: Floats, scores: Floats, offsets: Ints) -> float:
@@ -50,16 +68,17 @@ def calibrate(truth: Floats, scores: Floats, offsets: Ints) -> float:
     """
     from scipy.optimize import brentq
 
-    with np.errstate(over="ignore"):
-        gaps = _gaps(scores, offsets).clip(max=1e300)
+    gaps = -_shifted(scores, offsets).clip(min=-1e300)
     if not gaps.any():
         return math.inf
-    expected = float(truth @ gaps)
+    expected, weights = float(truth @ gaps), np.empty(len(gaps))
 
+    @cache
     def excess_gap(log_temperature: float) -> float:
         with np.errstate(over="ignore"):
-            weights = np.exp(gaps * -math.exp(-log_temperature))
-        return float((_sums(weights * gaps, offsets) / _sums(weights, offsets)).sum()) - expected
+            np.exp(np.multiply(gaps, -math.exp(-log_temperature), out=weights), out=weights)
+        totals = _sums(weights, offsets)
+        return float((_sums(np.multiply(weights, gaps, out=weights), offsets) / totals).sum()) - expected
 
     # Below the first the softmax is an argmax, and above the second it is flat.
     coldest, hottest = max(math.log(gaps[gaps > 0].min()) - 4, -700), math.log(gaps.max()) + 14
@@ -68,9 +87,11 @@ def calibrate(truth: Floats, scores: Floats, offsets: Ints) -> float:
     return math.exp(coldest if excess_gap(coldest) >= 0 else brentq(excess_gap, coldest, hottest, xtol=1e-9))
 
 
-def _gaps(scores: Floats, offsets: Ints) -> Floats:
-    """How far each score lies below its query's highest."""
-    return _spread(np.maximum.reduceat(scores, offsets[:-1]), offsets) - scores
+def _shifted(scores: Floats, offsets: Ints) -> Floats:
+    """A new array of each score less its query's highest."""
+    highest = _spread(np.maximum.reduceat(scores, offsets[:-1]), offsets)
+    with np.errstate(over="ignore"):
+        return np.subtract(scores, highest, out=highest)
 
 
 def _sums(values: Floats, offsets: Ints) -> Floats:

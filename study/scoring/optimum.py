@@ -5,7 +5,7 @@ allow. The avoidable part is the KL from that forecast to the predictor, and it 
 failed to learn. The last two add up to the KL from oracle to predictor in expectation, not query by query.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,9 +23,10 @@ from study.streams.queries import Chunk, Queries
 SCHEDULE = "event"
 """Generated events come one at a time, and each may depend on all before it."""
 TIES: Ties = "expected"
-_VALIDATION_CANDIDATES = 4_000_000
+VALIDATION_CANDIDATES = 4_000_000
 """Their scores are held while a temperature is chosen, so a larger validation split is subsampled."""
 _ORACLE, _BEST, _RUNG, _PREDICTOR = "oracle", "best", "rung ", "predictor "
+_CHANCE = f"{_RUNG}chance"
 
 
 class Chance(Reference):
@@ -55,7 +56,7 @@ class RankingTask:
     columns: Mapping[str, Any] = field(default_factory=dict)
 
     def validation(self) -> Iterator[Chunk]:
-        limit = max(_VALIDATION_CANDIDATES // self.sampler.width("validation"), 1)
+        limit = max(VALIDATION_CANDIDATES // self.sampler.width("validation"), 1)
         return self.sampler.chunks("validation", SCHEDULE, limit)
 
     def training(self, seed: int, threads: int = 1) -> Training:
@@ -78,14 +79,18 @@ def temperatures(task: RankingTask, predictors: Mapping[str, Predictor]) -> dict
     chunks, scores = zip(
         *walk({_ORACLE: task.oracle, **named}, task.sampler.events, task.validation()), strict=True
     )
-    offsets = np.cumsum(np.concatenate([[0], *(np.diff(chunk.queries.offsets) for chunk in chunks)]))
+    queries, best = [chunk.queries for chunk in chunks], [own[_ORACLE] for own in scores]
+    return {
+        name: temperature_of(queries, best, [own[_PREDICTOR + name] for own in scores]) for name in predictors
+    }
 
-    def joined(name: str) -> Floats:
-        return np.concatenate([own[name] for own in scores])
 
+def temperature_of(queries: Sequence[Queries], oracle: Sequence[Floats], scores: Sequence[Floats]) -> float:
+    """From some chunks' queries, with the oracle's scores and a predictor's for each."""
+    offsets = np.cumsum(np.concatenate([[0], *(np.diff(own.offsets) for own in queries)]))
+    truth = Distribution(np.concatenate(oracle), offsets).probability
     # A score that is not finite is refused by name on the test queries, or does no harm.
-    truth = np.exp(log_softmax(joined(_ORACLE), offsets))
-    return {name: calibrate(truth, np.nan_to_num(joined(_PREDICTOR + name)), offsets) for name in predictors}
+    return calibrate(truth, np.nan_to_num(np.concatenate(scores), copy=False), offsets)
 
 
 def split_losses(
@@ -114,7 +119,7 @@ def _on_test(
     references = {_ORACLE: task.oracle}
     if task.best is not None and task.best is not task.oracle:
         references[_BEST] = task.best
-    rungs = {_RUNG + name: rung for name, rung in {"chance": Chance(), **task.rungs}.items()}
+    rungs = {_RUNG + name: rung for name, rung in task.rungs.items()}
     named = {_PREDICTOR + name: predictor for name, predictor in predictors.items()}
 
     def losses(chunk: Chunk, scores: Mapping[str, Floats]) -> dict[str, Columns]:
@@ -123,6 +128,7 @@ def _on_test(
         columns: dict[str, Columns] = {_ORACLE: {"entropy": laws[_ORACLE].entropy}}
         if _BEST in laws:
             columns[_BEST] = {"hidden": laws[_ORACLE].divergence(laws[_BEST].log)}
+        columns[_CHANCE] = {f"from_{law}": laws[law].divergence_to_chance() for law in laws}
         for name in (*rungs, *named):
             scale = temperature[name.removeprefix(_PREDICTOR)] if name in named else 1.0
             forecast = log_softmax(scores[name], offsets, scale)
@@ -130,7 +136,8 @@ def _on_test(
         return columns
 
     events, chunks = task.sampler.events, task.sampler.chunks("test", SCHEDULE)
-    rows = score_queries(references | rungs | named, events, chunks, ties=TIES, measure=losses)
+    everyone = references | {_CHANCE: Chance()} | rungs | named
+    rows = score_queries(everyone, events, chunks, ties=TIES, measure=losses)
     oracle = rows[_ORACLE]
     blocks = time_blocks(events.time[oracle["query"]])
     best = _BEST if _BEST in rows else _ORACLE
@@ -147,8 +154,8 @@ def _on_test(
     if task.best is not None:
         hidden = rows[best].get("hidden", np.zeros(len(blocks)))
         shared |= means(best_mrr=rows[best]["reciprocal_rank"], hidden=hidden)
-        shared["chance_avoidable"] = float(rows[f"{_RUNG}chance"][f"from_{best}"].mean())
-    for name in rungs:
+        shared["chance_avoidable"] = float(rows[_CHANCE][f"from_{best}"].mean())
+    for name in (_CHANCE, *rungs):
         for measure, column in (("mrr", "reciprocal_rank"), ("kl", "from_oracle")):
             shared[f"{name.removeprefix(_RUNG)}_{measure}"] = float(rows[name][column].mean())
 

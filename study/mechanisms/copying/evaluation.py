@@ -1,25 +1,22 @@
-"""`study evaluate` on a stream whose oracle is at hand."""
+"""`study evaluate` on a stream whose oracle is at hand. What only such a stream needs is imported for it."""
 
-import statistics
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from study.arrays import Floats
 from study.errors import StudyError
 from study.mechanisms.copying.twin_folder import is_twin
 from study.mechanisms.exports import is_export
-from study.prediction.protocol import Predictor, Reference
+from study.prediction.protocol import Predictor
 from study.prediction.registry import make_predictor
 from study.resolver import Part
 from study.scoring.evaluation import evaluate, evaluate_once
-from study.scoring.optimum import RankingTask, split_losses, temperatures
 from study.scoring.protocols import choose_protocol
 from study.scoring.records import Evaluation
+from study.scoring.scorer import mean_reciprocal_rank
 from study.streams.events import Events
 from study.streams.negatives import Sampler
-from study.streams.queries import Queries
 from study.streams.reading.benchmarks import load_stream
 from study.streams.splits import split_events
 from study.threads import thread_count
@@ -34,28 +31,12 @@ FIGURES = (
     "avoidable_se",
     "chance_avoidable",
 )
-_NUDGE = 1e-11
-
-
-class Untied(Reference):
-    """An oracle with its ties put in a fixed random order.
-
-    TGB's rule ranks a tie below the mean of its orders, so the oracle as it is could lose to a worse forecast
-    that merely has no ties. Without ties, every rule for them gives the same MRR.
-    """
-
-    def __init__(self, oracle: Predictor, nodes: int) -> None:
-        self._oracle, self._nudges = oracle, _NUDGE * np.random.default_rng(0).random(nodes)
-
-    def replay(self, events: Events, queries: Queries) -> Floats:
-        return self._oracle.replay(events, queries) + self._nudges[queries.candidates]
 
 
 def load_with_oracle(data: str, **reading: Any) -> tuple[Events, Predictor | None]:
     """As `load_stream`, but the folder of a twin or of a copying export also gives its oracle."""
     if not (is_twin(Path(data)) or is_export(Path(data))):
         return load_stream(data, **reading), None
-    # Only such a folder needs the generator's kernels.
     from study.mechanisms.copying.saved import read_generated
 
     if (generated := read_generated(Path(data))) is None:
@@ -75,22 +56,28 @@ def evaluate_with_oracle(
     """
     if oracle is None:
         return evaluate(events, part, runs=runs, seed=seed, **options), {}
+    from study.mechanisms.copying.beside import BesideOracle
+
     protocol, schedule, negatives = (options.get(name) for name in ("protocol", "schedule", "negatives"))
     rules = choose_protocol(protocol, schedule, negatives)
     negatives = rules.negatives or ("official" if events.official_negatives else TWIN_NEGATIVES)
     rules = choose_protocol(protocol, schedule, negatives)
     optimal = negatives.partition(":")[0] in ("all", "uniform", "official")
     optimal &= rules.schedule in ("strict", "event", "batch:1")
-    options |= {"negatives": negatives, "threads": thread_count(None)}
-    best, records = Untied(oracle, events.nodes), []
-    rows: list[dict[str, Any]] = []
+    options |= {"negatives": negatives}
+    if not optimal:
+        return evaluate(events, part, runs=runs, seed=seed, **options), dict.fromkeys(FIGURES)
+    records, rows = [], []
     for own in range(seed, seed + runs):
-        predictor = make_predictor(part)
-        records.append(evaluate_once(events, predictor, **options, seed=own))
-        if optimal:
-            task = RankingTask(Sampler(events, split_events(events), negatives, own), best, best)
-            fitted = {part.label: predictor}
-            rows += split_losses(task, fitted, temperatures(task, fitted)).values()
-    means = {name: statistics.fmean(row[name] for row in rows) if rows else np.nan for name in FIGURES}
+        predictor, sampler = make_predictor(part), Sampler(events, split_events(events), negatives, own)
+        beside = BesideOracle(predictor, oracle, sampler)
+        # DyGLib's metrics ask about the whole pool, so there the lists need a walk of their own.
+        scored = predictor if rules.batch_metrics else beside
+        run = evaluate_once(events, scored, **options, seed=own, threads=thread_count(None))
+        records.append(beside.without_own_time(run))
+        for split in ("validation", "test") if rules.batch_metrics else ():
+            mean_reciprocal_rank(beside, events, sampler.chunks(split, rules.schedule))
+        rows.append(beside.figures())
+    means = {name: float(np.mean([row[name] for row in rows])) for name in FIGURES}
     figures = {name: mean if np.isfinite(mean) else None for name, mean in means.items()}
     return Evaluation.from_runs(part.label, records, events, rules, None), figures

@@ -11,13 +11,18 @@ from typer.testing import CliRunner
 import study
 from study.cli.app import app
 from study.errors import StudyError
+from study.mechanisms.copying.evaluation import evaluate_with_oracle
 from study.mechanisms.copying.fitting import distinct_times
 from study.mechanisms.copying.saved import read_generated
 from study.mechanisms.copying.shape import measure_shape
 from study.mechanisms.protocol import Cell
+from study.prediction.registry import PREDICTOR, make_predictor
 from study.results.store import locked
+from study.scoring.optimum import RankingTask, fit_and_score
 from study.streams.events import Events
+from study.streams.negatives import Sampler
 from study.streams.queries import Queries
+from study.streams.splits import split_events
 from study.sweep.design import load_design
 from study.sweep.launch import Launch
 
@@ -131,6 +136,34 @@ def test_evaluating_a_twin_gives_its_optimum(saved):
     page = pl.read_csv(saved / "tables" / "scores.csv")["twin"]
     assert [row["mrr"], row["best_mrr"]] == pytest.approx(page.to_list())
     assert row["negatives"] == "uniform:100" and row["avoidable"] > 0
+
+
+class CountsItsFits:
+    fits = 0
+
+    def fit(self, train):
+        CountsItsFits.fits += 1
+        self.received = np.bincount(train.dst, minlength=train.nodes)
+
+    def score(self, src, time, candidates):
+        return np.log1p(self.received[candidates])
+
+    def update(self, src, dst, time):
+        np.add.at(self.received, dst, 1)
+
+
+@pytest.mark.parametrize("protocol", [None, "dyglib"])
+def test_a_model_is_trained_once_and_has_the_losses_that_a_study_gives_it(saved, protocol):
+    (events, oracle), fits = read_generated(saved), CountsItsFits.fits
+    part = PREDICTOR.resolve(CountsItsFits)
+    options = {"protocol": protocol, "negatives": "uniform:20", "runs": 1, "seed": 0}
+    _, figures = evaluate_with_oracle(events, oracle, part, **options)
+    assert CountsItsFits.fits == fits + 1 or protocol
+    task = RankingTask(Sampler(events, split_events(events), "uniform:20", 0), oracle, oracle)
+    (row,) = fit_and_score(task, {"": make_predictor(part)}, 0).values()
+    assert figures.pop("best_mrr") == pytest.approx(row["best_mrr"], abs=0.01)
+    del figures["best_mrr_se"]
+    assert figures == pytest.approx({name: row[name] for name in figures})
 
 
 def test_a_twins_export_keeps_its_oracle(saved, tmp_path):
