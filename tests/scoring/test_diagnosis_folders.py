@@ -74,6 +74,22 @@ def test_an_export_numbers_nodes_by_their_ids(frame, export):
     assert export[1].equals(export[1].sort("query", "candidate"))
 
 
+@pytest.mark.parametrize("negatives", ["all", "uniform:10", "historical:10"])
+def test_an_exported_list_has_no_gaps_that_tell_other_answers(tmp_path, negatives):
+    """Each source sends to three of 40 nodes at once, so a list as it is ranked lacks two."""
+    rng = np.random.default_rng(0)
+    sent = [(time % 40, node, time) for time in range(2000) for node in rng.choice(40, 3, replace=False)]
+    study.export_candidates(study.Events.from_codes(*np.transpose(sent), 40), tmp_path, negatives=negatives)
+    events, rows = (pl.read_parquet(tmp_path / f"{name}.parquet") for name in ("events", "candidates"))
+    ranked = events.filter(pl.col("split") != "train")
+    others = ranked.join(ranked.select("ts", candidate="i"), on="ts").filter(
+        pl.col("i") != pl.col("candidate")
+    )
+    listed = others.join(rows, left_on=["idx", "candidate"], right_on=["query", "candidate"]).height
+    usual = (len(rows) - listed - len(ranked)) / (37 * len(ranked))
+    assert listed / len(others) == pytest.approx(usual, rel=0.15) and not rows.is_duplicated().any()
+
+
 @pytest.mark.parametrize("format", ["csv", "parquet"])
 def test_scores_from_a_file_are_diagnosed_like_the_model(frame, export, tmp_path, monkeypatch, format):
     monkeypatch.setattr(stored, "_SPOOLED_ROWS", 200)

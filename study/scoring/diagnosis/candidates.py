@@ -2,34 +2,36 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from study.arrays import Floats, Ints
+from study.arrays import Codes, Floats, Ints
 from study.errors import StudyError
 from study.progress import Progress
 from study.scoring.diagnosis.measuring import OnScores
 from study.scoring.diagnosis.task import StreamTask
+from study.scoring.stored import answers_another
+from study.streams.negatives import Sampler
 from study.streams.queries import Chunk
 from study.streams.reading.table import MAX_ROWS
+from study.streams.simultaneous import distinct
 
 _PARTS = ("train", "validation", "test")
 
 
 def candidate_count(task: StreamTask) -> int:
-    """At most this many rows. Past MAX_ROWS they could not be read back."""
+    """The most rows that the lists can have. Past MAX_ROWS they could not be read back."""
     return sum(task.sampler.size(part) * task.sampler.width(part) for part in _PARTS[1:])
 
 
 def write_candidates(task: StreamTask, folder: Path, format: str, progress: Progress) -> dict[str, int]:
     """Write `events`, `nodes` and `candidates`, laid out as `study generate` does. Gives each part's size."""
-    if (count := candidate_count(task)) > MAX_ROWS:
-        raise StudyError(
-            f"{count:,} candidates are past the limit of {MAX_ROWS:,}: ask for fewer, as with --negatives "
-            "uniform:100, or plug the model in with --predictor"
-        )
+    _check_count(candidate_count(task))
+    fillers = np.concatenate([keys for part in _PARTS[1:] for keys in _fillers(task, part)])
+    _check_count(candidate_count(task) + len(fillers))
     events, numbers = task.events, task.numbers
     sizes = np.diff([0, *task.sampler.split, len(events)])
     stream = pl.DataFrame({"u": numbers[events.src], "i": numbers[events.dst], "ts": _times(task)})
@@ -46,12 +48,39 @@ def write_candidates(task: StreamTask, folder: Path, format: str, progress: Prog
         for part in _PARTS[1:]:
             for chunk in task.sampler.chunks(part, task.schedule):
                 progress("writing candidates", chunk.start - task.ranked.start, len(task.ranked))
+                query, candidate = _rows(chunk)
+                start, stop = fillers.searchsorted([query[0] << 32, query[-1] + 1 << 32])
                 # In the order of their numbers, which says nothing of the answer.
-                rows = _keys(chunk, numbers).unique().sort("query", "candidate")
-                asked = stream.select("split", "u", "ts")[rows["query"] - 1]
-                visible = chunk.queries.visible[rows["query"].to_numpy() - 1 - chunk.start]
-                append(rows.select("query", *asked, "candidate", visible=visible))
+                keys = distinct(np.append(query << 32 | numbers[candidate], fillers[start:stop]))
+                query = keys >> 32
+                asked = stream.select(pl.col("idx").alias("query"), "split", "u", "ts")[query]
+                visible = chunk.queries.visible[query - chunk.start]
+                append(asked.with_columns(candidate=keys & 0xFFFFFFFF, visible=visible))
     return dict(zip(_PARTS, sizes.tolist(), strict=True))
+
+
+def _check_count(count: int) -> None:
+    if count > MAX_ROWS:
+        raise StudyError(
+            f"{count:,} candidates are past the limit of {MAX_ROWS:,}: ask for fewer, as with --negatives "
+            "uniform:100, or plug the model in with --predictor"
+        )
+
+
+def _fillers(task: StreamTask, part: str) -> Iterator[Ints]:
+    """Rising keys, `query << 32 | number`, of the rows that close the lists' gaps. Their scores are not used.
+
+    A list lacks the answers to its source's other queries at that time, and so tells them. It gets those
+    that it would have drawn if no times were tied. Adding all would tell them too, where lists are short.
+    """
+    events, sampler = task.events, task.sampler
+    # A benchmark's own lists were drawn much like historical ones.
+    rule = f"historical:{max(sampler.width(part) - 1, 1)}" if task.negatives == "official" else task.negatives
+    untied = Sampler(replace(events, time=np.arange(len(events))), sampler.split, rule, task.seed)
+    for chunk in untied.chunks(part, "event"):
+        query, candidate = _rows(chunk)
+        left_out = answers_another(events, query, candidate)
+        yield np.sort(query[left_out] << 32 | task.numbers[candidate[left_out]])
 
 
 def _times(task: StreamTask) -> np.ndarray:
@@ -69,17 +98,18 @@ def keeping_scores(files: Mapping[str, Path], numbers: Ints) -> Iterator[OnScore
         appends = {name: stack.enter_context(_appending(path)) for name, path in files.items()}
 
         def keep(chunk: Chunk, scores: Mapping[str, Floats]) -> None:
+            query, candidate = _rows(chunk)
             for name, append in appends.items():
                 finite = scores[name].clip(min=np.finfo(np.float64).min)
-                append(_keys(chunk, numbers).with_columns(score=finite))
+                append(pl.DataFrame({"query": query + 1, "candidate": numbers[candidate], "score": finite}))
 
         yield keep
 
 
-def _keys(chunk: Chunk, numbers: Ints) -> pl.DataFrame:
+def _rows(chunk: Chunk) -> tuple[Ints, Codes]:
+    """Each candidate's query, as the event's position, and its code."""
     queries = chunk.queries
-    query = np.repeat(np.arange(len(queries)) + chunk.start + 1, np.diff(queries.offsets))
-    return pl.DataFrame({"query": query, "candidate": numbers[queries.candidates]})
+    return np.repeat(np.arange(len(queries)) + chunk.start, np.diff(queries.offsets)), queries.candidates
 
 
 @contextmanager
