@@ -1,113 +1,295 @@
-"""Seconds and peak memory of every command, and seconds of every public function, on small and large inputs.
+"""Each feature through its function, its command and a Ray job, on a small input and a large one.
 
-python -m jobs.benchmarks.interfaces
+python -m jobs.benchmarks.interfaces                          # the whole table, in about seven minutes
+python -m jobs.benchmarks.interfaces twin fit --through function
+
+A function is timed once its imports and kernels are loaded, and a study's with `ray=False`. A job is
+`ray job submit` to a head that is already up. The memory is that of the command with all that it starts.
 """
 
-import shlex
+import argparse
+import os
+import secrets
+import socket
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import chdir, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
+from string import Template
+from typing import NamedTuple
 
+import numpy as np
 import psutil
 import tomli_w
 
 import study
-from jobs.benchmarks.stream_scale import heavy_tailed
 from jobs.benchmarks.timing import best_seconds, duration
 
-ESTIMATION = {"methods": {"predictors": []}}
-DESIGNS = {
-    "many": {"models": 1852, "grid": {"nodes": 3, "horizon": 200}, **ESTIMATION},
-    "large": {
-        "models": 1,
-        "grid": {"nodes": 100, "parents": 3, "sigma": 2, "horizon": 4000},
-        "methods": {"estimators": ["sparse"], "predictors": []},
-    },
-}
-JOBS = Path(__file__).resolve().parents[1]
-COMMANDS = {
-    "--help": "",
-    "run --out paper --dry-run": "",
-    f"run {JOBS / 'smoke.toml'} --out smoke": "the smoke design",
-    "run --out paper": "the paper's design",
-    "run many.toml --out many": "100,008 histories of 3 nodes",
-    "run large.toml --out large": "100 nodes, 10 million triggers, `sparse`",
-    "report smoke": "the smoke study, unchanged",
-    "report many": "100,008 histories, unchanged",
-    "generate --out small": "5 nodes",
-    "generate --out big --nodes 20 --parents 3 --format parquet": "20 nodes, 950,000 triggers",
-    "score small small/truth/oracle.csv": "5 nodes",
-    "score big big/truth/oracle.parquet": "20 nodes",
-    "fit small/intervals.csv": "10 edges",
-    "fit big/intervals.parquet --out influence": "100 of 190 edges",
-    "evaluate few.csv": "10,000 events",
-    "evaluate lots.csv --negatives uniform:100": "a million events",
-    "train few.csv --save few.model": "10,000 events",
-    "train lots.csv --negatives uniform:100 --save lots.model": "a million events",
-    "top few.model 1": "10,000 events",
-    "top lots.model 1": "a million events",
-}
+ROOT = Path(__file__).resolve().parents[2]
+RAY = [sys.executable, "-m", "ray.scripts.scripts"]
+WEIGHTS = {"repeat": 0.4, "reply": 0.2, "popular": 0.2, "sequence": 0.1, "closure": 0.05}
+IDLE = "jobs.benchmarks.interfaces:Idle"
+SAMPLED = "uniform:100"
+_START_SECONDS = 120
 
 
-def run(arguments: str) -> tuple[float, float, float]:
-    """Seconds, and peak gigabytes of the command's own process and of all its processes together."""
-    started, own, together = time.perf_counter(), 0, 0
-    process = psutil.Popen(
-        [sys.executable, "-m", "study", *shlex.split(arguments)], stdout=subprocess.DEVNULL
+class Idle:
+    """A plug-in that does nothing, so that all of the time is ours."""
+
+    def fit(self, train):
+        pass
+
+    def score(self, src, time, candidates):
+        return np.zeros(len(candidates))
+
+    def update(self, src, dst, time):
+        pass
+
+
+class Work(NamedTuple):
+    """One job in three forms. The function gets a new path to write to, which the commands call $OUT."""
+
+    function: Callable[[Path], object]
+    commands: list[str]
+    design: dict | None = None
+
+
+def as_study(design: dict) -> Work:
+    return Work(lambda out: study.run_study(design, out=out, ray=False), ["run $DESIGN --out $OUT"], design)
+
+
+def causal(inputs: Path, models: int) -> Work:
+    return as_study({"models": models, "grid": {"nodes": 5, "p": 0.5, "sigma": 2.0}})
+
+
+def own_parts(inputs: Path, models: int) -> Work:
+    methods = {"estimators": ["jobs.examples.least_squares:least_squares"], "predictors": []}
+    return as_study({"mechanism": "jobs.examples.chain:chain", "models": models, "methods": methods})
+
+
+def copying(inputs: Path, events: int) -> Work:
+    return as_study(
+        {"mechanism": "copying", "models": 2, "grid": {"nodes": 5000, "events": events, **WEIGHTS}}
     )
-    while True:
-        with suppress(psutil.TimeoutExpired):
-            # Reading proportional sizes is slow, so it is done less often as the command goes on.
-            if process.wait(min(0.2 + (time.perf_counter() - started) / 10, 1)):
-                raise SystemExit(f"study {arguments} failed")
-            return time.perf_counter() - started, own / 1e9, together / 1e9
-        with suppress(psutil.Error):
-            sizes = [member.memory_full_info().pss for member in [process, *process.children(recursive=True)]]
-            own, together = max(own, sizes[0]), max(together, sum(sizes))
 
 
-def time_commands() -> None:
-    for name, design in DESIGNS.items():
-        Path(f"{name}.toml").write_text(tomli_w.dumps(design))
-    heavy_tailed(10_000, 300).to_frame().write_csv("few.csv")
-    heavy_tailed(1_000_000, 30_000).to_frame().write_csv("lots.csv")
-    print("| Command | Input | Time | Own process (GB) | All processes (GB) |\n|---|---|--:|--:|--:|")
-    for arguments, size in COMMANDS.items():
-        seconds, own, together = run(arguments)
-        name = arguments.split()[0] + " --dry-run" * ("--dry-run" in arguments)
-        print(f"| `study {name}` | {size} | {duration(seconds)} | {own:.2f} | {together:.2f} |", flush=True)
+@cache
+def stream(inputs: Path, events: int) -> str:
+    drawn, _ = study.copying_stream(nodes=max(events // 100, 200), events=events, **WEIGHTS)
+    drawn.to_frame().write_csv(file := inputs / f"stream-{events}.csv")
+    return str(file)
 
 
-def time_functions(nodes: int, events: int) -> dict[str, float]:
-    model = study.sample_model(nodes, parents=3)
-    history, stream = study.simulate(model), heavy_tailed(events, events // 30)
-    frame = stream.to_frame()
-    calls = {
-        "sample_model": lambda: study.sample_model(nodes, parents=3),
-        "simulate": lambda: study.simulate(model),
-        "History.intervals": lambda: history.intervals,
-        "cramer_rao": lambda: study.cramer_rao(model, history),
-        **{
-            f"estimate, {name}": lambda name=name: study.estimate(history, name)
-            for name in ("mle", "firth", "ridge", "intervals", "sparse")
+def plug_in(inputs: Path, events: int) -> Work:
+    file = stream(inputs, events)
+    return Work(
+        lambda out: study.evaluate(file, IDLE, negatives=SAMPLED),
+        [f"evaluate {file} --predictor {IDLE} --negatives {SAMPLED}"],
+        {"streams": {"data": file, "predictors": [IDLE], "negatives": SAMPLED, "runs": 1}},
+    )
+
+
+def dyglib(inputs: Path, events: int) -> Work:
+    file = stream(inputs, events)
+    return Work(lambda out: study.evaluate(file, protocol="dyglib"), [f"evaluate {file} --protocol dyglib"])
+
+
+def twin(inputs: Path, events: int) -> Work:
+    file = stream(inputs, events)
+    return Work(lambda out: study.twin(file, out), [f"twin {file} --out $OUT"])
+
+
+def on_twin(inputs: Path, events: int) -> Work:
+    from study.mechanisms.copying.evaluation import evaluate_with_oracle, load_with_oracle
+    from study.prediction.registry import PREDICTOR
+
+    study.twin(stream(inputs, events), folder := inputs / f"twin-{events}", predictors=[])
+    counts = PREDICTOR.resolve("counts")
+    return Work(
+        lambda out: evaluate_with_oracle(*load_with_oracle(str(folder)), counts, runs=1, seed=0),
+        [f"evaluate {folder}"],
+        {"mechanism": str(folder), "models": 1, "methods": {"negatives": SAMPLED}},
+    )
+
+
+def diagnose(inputs: Path, events: int) -> Work:
+    file = stream(inputs, events)
+    return Work(
+        lambda out: study.diagnose(file, out=out, negatives=SAMPLED),
+        [f"diagnose {file} --negatives {SAMPLED} --out $OUT"],
+        {
+            "streams": {
+                "data": file,
+                "predictors": ["counts"],
+                "negatives": SAMPLED,
+                "runs": 1,
+                "diagnose": True,
+            }
         },
-        "read_events, a frame": lambda: study.read_events(frame),
-        **{
-            f"evaluate, {name}": lambda name=name: study.evaluate(stream, name, negatives="uniform:100")
-            for name in ("edgebank", "poptrack", "base3", "heuristic", "counts", "counts-plus")
-        },
-    }
-    return {name: best_seconds(call, 2 if nodes == 5 else 1) for name, call in calls.items()}
+    )
+
+
+def export(inputs: Path, events: int) -> Work:
+    file = stream(inputs, events)
+    return Work(
+        lambda out: study.export_candidates(file, out, negatives=SAMPLED),
+        [f"export {file} --negatives {SAMPLED} --out $OUT"],
+    )
+
+
+def score(inputs: Path, nodes: int) -> Work:
+    def function(out: Path) -> None:
+        study.export_graph(study.simulate(study.sample_model(nodes, parents=3)), out, format="parquet")
+        study.score_predictions(out, out / "truth/oracle.parquet")
+
+    generate = f"generate --nodes {nodes} --parents 3 --format parquet --out $OUT"
+    return Work(function, [generate, "score $OUT $OUT/truth/oracle.parquet"])
+
+
+def top(inputs: Path, events: int) -> Work:
+    file = stream(inputs, events)
+
+    def function(out: Path) -> None:
+        study.fit_predictor(file, negatives=SAMPLED).save(out)
+        study.load_predictor(out).top_all(10)
+
+    return Work(
+        function, [f"train {file} --negatives {SAMPLED} --save $OUT", "top $OUT --all --out $OUT.csv"]
+    )
+
+
+def fit(inputs: Path, nodes: int) -> Work:
+    history = study.simulate(study.sample_model(nodes, parents=3), horizon=1000)
+    history.intervals.write_csv(file := inputs / f"intervals-{nodes}.csv")
+    return Work(lambda out: study.fit_influence(file), [f"fit {file} --out $OUT"])
+
+
+FEATURES = {
+    causal: ("A causal study with the best forecast", "histories", 4, 200),
+    own_parts: ("A study of an own estimator and mechanism", "histories", 4, 1000),
+    copying: ("A study of two 5,000-node copying streams", "events each", 2000, 20_000),
+    plug_in: ("`evaluate`, an idle plug-in", "events", 5000, 1_000_000),
+    dyglib: ("`evaluate`, protocol `dyglib`", "events", 5000, 200_000),
+    twin: ("`twin`", "events", 5000, 100_000),
+    on_twin: ("`evaluate` on a twin", "events", 5000, 100_000),
+    diagnose: ("`diagnose`", "events", 5000, 50_000),
+    export: ("`export`", "events", 5000, 500_000),
+    score: ("`generate`, then `score`", "nodes", 5, 20),
+    top: ("`train`, then `top --all`", "events", 5000, 300_000),
+    fit: ("`fit`", "nodes", 5, 14),
+}
+"""The title, the unit of size, and the two sizes."""
+
+
+def run(command: list[str], **options: object) -> tuple[float, int]:
+    """Seconds, and the peak bytes of the command's processes together."""
+    started, peak = time.perf_counter(), 0
+    with tempfile.TemporaryFile("w+") as log:
+        process = psutil.Popen(command, stdout=log, stderr=log, cwd=ROOT, **options)
+        while True:
+            with suppress(psutil.TimeoutExpired):
+                # Reading proportional sizes is slow, so it is done less often as the command goes on.
+                if process.wait(min(0.1 + (time.perf_counter() - started) / 15, 1)):
+                    log.seek(0)
+                    raise SystemExit(f"{' '.join(command)} failed:\n{log.read()}")
+                return time.perf_counter() - started, peak
+            with suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(member.memory_full_info().pss for member in family))
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def wait_until_listening(port: int, head: psutil.Popen) -> None:
+    deadline = time.monotonic() + _START_SECONDS
+    while head.poll() is None and time.monotonic() < deadline:
+        with suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", port)):
+            return
+        time.sleep(0.2)
+    raise SystemExit("Ray's head did not start")
+
+
+@contextmanager
+def ray_head() -> Iterator[Callable[..., float]]:
+    """A head on loopback, as a function that submits `study run` with its arguments and times it."""
+    from study.compiled import cache_folder
+    from study.results.tracking import MLFLOW_QUIET
+    from study.sweep.environment import RAY_LOOPBACK, private_home
+
+    names = ("port", "dashboard-port", "dashboard-agent-listen-port", "ray-client-server-port")
+    ports = {name: free_port() for name in names}
+    start = [*RAY, "start", "--head", "--block", "--node-ip-address=127.0.0.1", "--dashboard-host=127.0.0.1"]
+    start += [f"--{name}={port}" for name, port in ports.items()]
+    submit = [*RAY, "job", "submit", f"--address=http://127.0.0.1:{ports['dashboard-port']}"]
+    submit += ["--working-dir", ".", "--", sys.executable, "jobs/run.py"]
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        env = os.environ | RAY_LOOPBACK | MLFLOW_QUIET | private_home(Path(cache_folder(), "ray-home"))
+        env |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32), "RAY_TMPDIR": scratch}
+        with psutil.Popen(start, env=env, stdout=subprocess.DEVNULL) as head:
+            try:
+                wait_until_listening(ports["dashboard-port"], head)
+                wait_until_listening(ports["dashboard-agent-listen-port"], head)
+                yield lambda *arguments: run([*submit, *map(str, arguments)], env=env)[0]
+            finally:
+                for process in [*head.children(recursive=True), head] if head.poll() is None else []:
+                    with suppress(psutil.NoSuchProcess):
+                        process.kill()
+
+
+def measure(features: list[Callable[..., Work]], through: list[str], scratch: Path) -> list[dict[str, str]]:
+    rows, jobs = [], []
+    for feature in features:
+        title, unit, small, large = FEATURES[feature]
+        for size in (small, large):
+            print(f"{feature.__name__}, {size:,} {unit}", file=sys.stderr)
+            work, folder = feature(scratch, size), Path(tempfile.mkdtemp(dir=scratch))
+            rows.append(row := {"Feature": title, "Size": f"{size:,} {unit}"})
+            (design := folder / "design.toml").write_text(tomli_w.dumps(work.design or {}))
+            if size == small:
+                work.function(folder / "warm-up")
+            if "function" in through:
+                row["Function"] = duration(best_seconds(partial(work.function, folder / "function"), 1))
+            if "command" in through:
+                paths = {"DESIGN": design, "OUT": folder / "command"}
+                seconds, peaks = zip(*(run(command_line(own, paths)) for own in work.commands), strict=True)
+                row |= {"Command": duration(sum(seconds)), "Peak memory": f"{max(peaks) / 1e9:.2f} GB"}
+            # A small job is all start-up, which one of them shows.
+            if "job" in through and work.design and (size == large or not jobs):
+                jobs.append((row, design, folder / "job"))
+    if jobs:
+        # Last, since an idle head would slow the others.
+        with ray_head() as submit:
+            for row, design, out in jobs:
+                row["Ray job"] = duration(submit(design, "--out", out))
+    return rows
+
+
+def command_line(arguments: str, paths: dict[str, Path]) -> list[str]:
+    return [sys.executable, "-m", "study", *Template(arguments).substitute(paths).split()]
+
+
+def main() -> None:
+    named, ways = {feature.__name__: feature for feature in FEATURES}, ["function", "command", "job"]
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("features", nargs="*", default=list(named), help=", ".join(named))
+    parser.add_argument("--through", nargs="+", choices=ways, default=ways)
+    options = parser.parse_args()
+    if unknown := set(options.features) - set(named):
+        parser.error(f"unknown feature {unknown.pop()}: choose from {', '.join(named)}")
+    with tempfile.TemporaryDirectory() as scratch:
+        rows = measure([named[name] for name in options.features], options.through, Path(scratch))
+    columns = ["Feature", "Size", "Function", "Command", "Ray job", "Peak memory"]
+    print(f"| {' | '.join(columns)} |\n|---|---|--:|--:|--:|--:|")
+    for row in rows:
+        print(f"| {' | '.join(row.get(column, '') for column in columns)} |")
 
 
 if __name__ == "__main__":
-    small, large = time_functions(5, 10_000), time_functions(12, 300_000)
-    print("| Function | 5 nodes, or 10,000 events | 12 nodes, or 300,000 events |\n|---|--:|--:|")
-    for name in small:
-        print(f"| {name} | {duration(small[name])} | {duration(large[name])} |")
-    print()
-    with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        time_commands()
+    main()
