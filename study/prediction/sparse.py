@@ -27,6 +27,8 @@ from study.prefetch import WINDOW, prefetch, scan_window
 EMPTY = -1
 _START, _CAPACITY, _SIZE, _PENDING = range(4)
 _END, _ABANDONED = range(2)
+MIN_ABANDONED = 1 << 18
+"""Fewer slots are a few megabytes, and not worth compiling the kernel that reclaims them."""
 
 
 class PairTable(NamedTuple):
@@ -61,10 +63,10 @@ def reserve(table: PairTable, rows: Codes, key_limit: int = 1 << 31) -> None:
     The room assumes that every key is new, so reserve for up to about a million inserts at a time.
     No row gets room for more than `key_limit` keys.
     """
-    room = _room_needed(table, np.require(rows, np.int32, ["C", "W"]), key_limit)
+    room = _room_needed(table.rows, np.require(rows, np.int32, ["C", "W"]), key_limit)
     if table.usage[_END] + room <= len(table.keys):
         return
-    if table.usage[_ABANDONED] > max(table.usage[_END] // 8, len(table.rows)):
+    if table.usage[_ABANDONED] > max(table.usage[_END] // 8, len(table.rows), MIN_ABANDONED):
         _compact(table)
     if table.usage[_END] + room > len(table.keys):
         slots = (table.usage[_END] + room) * 17 // 16
@@ -216,20 +218,18 @@ def _larger(capacity: int) -> int:
 
 
 @lean
-def _room_needed(table: PairTable, rows: Codes, key_limit: int) -> int:
+def _room_needed(layout: Ints, rows: Codes, key_limit: int) -> int:
     for row in rows:
         if row >= 0:
-            table.rows[row, _PENDING] += 1
+            layout[row, _PENDING] += 1
     room = 0
     for row in rows:
-        if row >= 0 and table.rows[row, _PENDING] > 0:
-            keys = table.rows[row, _SIZE] + table.rows[row, _PENDING]
-            keys = keys if keys < key_limit else key_limit
-            capacity = table.rows[row, _CAPACITY]
-            while _overfull(keys, capacity):
+        if row >= 0 and layout[row, _PENDING] > 0:
+            keys, capacity = layout[row, _SIZE] + layout[row, _PENDING], layout[row, _CAPACITY]
+            while _overfull(keys if keys < key_limit else key_limit, capacity):
                 capacity = _larger(capacity)
                 room += capacity
-            table.rows[row, _PENDING] = 0
+            layout[row, _PENDING] = 0
     return room
 
 

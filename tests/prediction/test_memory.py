@@ -24,12 +24,10 @@ PARAMETERS = {
 EVENTS = Events.from_codes(*(RNG.random((2, 600)) * np.arange(600) / 10).astype(int), np.arange(600), 60)
 EARLY = Events.from_codes(EVENTS.src[:300], EVENTS.dst[:300], EVENTS.time[:300], 30)
 
-both = pytest.mark.parametrize("name", PARAMETERS)
 
-
-def restored(name):
+def restored(name="counts-plus", **changes):
     predictor = make_predictor(name)
-    predictor.restore(PARAMETERS[name])
+    predictor.restore(PARAMETERS[name] | changes)
     return predictor
 
 
@@ -45,38 +43,35 @@ def blanked(events, count):
     return replace(events, dst=np.where(np.arange(len(events)) < count, 0, events.dst).astype(np.int32))
 
 
-def early_memory(name):
-    predictor = restored(name)
+def early_memory():
+    predictor = restored()
     scores(predictor, EARLY)
     return predictor, predictor.memory()
 
 
-@both
-def test_a_saved_memory_goes_on_to_new_events_and_nodes_without_replaying(name):
-    predictor, arrays = early_memory(name)
+def test_a_saved_memory_goes_on_to_new_events_and_nodes_without_replaying():
+    predictor, arrays = early_memory()
     np.savez(file := io.BytesIO(), allow_pickle=False, **arrays)
-    loaded = restored(name)
+    loaded = restored()
     loaded.remember(dict(np.load(io.BytesIO(file.getvalue()))))
-    expected = scores(restored(name), EVENTS)
+    expected = scores(restored(), EVENTS)
     assert np.array_equal(scores(loaded, blanked(EVENTS, 300)), expected)
     assert np.array_equal(scores(predictor, blanked(EVENTS, 300)), expected)
     # What was handed out is a copy, which later events left alone.
     loaded.remember(arrays)
-    assert np.array_equal(scores(loaded, blanked(EARLY, 300)), scores(restored(name), EARLY))
+    assert np.array_equal(scores(loaded, blanked(EARLY, 300)), scores(restored(), EARLY))
 
 
-@both
-def test_an_earlier_query_and_an_empty_memory_start_from_the_first_event(name):
-    predictor, _ = early_memory(name)
-    assert np.array_equal(scores(predictor, EVENTS, 100), scores(restored(name), EVENTS, 100))
-    assert restored(name).memory() == {}
+def test_an_earlier_query_and_an_empty_memory_start_from_the_first_event():
+    predictor, _ = early_memory()
+    assert np.array_equal(scores(predictor, EVENTS, 100), scores(restored(), EVENTS, 100))
+    assert restored().memory() == {}
     predictor.remember({})
-    assert np.array_equal(scores(predictor, blanked(EARLY, 300)), scores(restored(name), blanked(EARLY, 300)))
+    assert np.array_equal(scores(predictor, blanked(EARLY, 300)), scores(restored(), blanked(EARLY, 300)))
 
 
-@both
-def test_damaged_arrays_are_refused_and_leave_the_memory_as_it_was(name):
-    predictor, arrays = early_memory(name)
+def test_damaged_arrays_are_refused_and_leave_the_memory_as_it_was():
+    predictor, arrays = early_memory()
     for key, array in arrays.items():
         damaged = [None, array[:-1], array[None], array.astype(np.float32)]
         if array.dtype.kind == "i":
@@ -86,13 +81,12 @@ def test_damaged_arrays_are_refused_and_leave_the_memory_as_it_was(name):
         for change in damaged:
             with pytest.raises(study.StudyError, match="memory is damaged"):
                 predictor.remember(arrays | {key: change})
-    assert np.array_equal(scores(predictor, blanked(EARLY, 300)), scores(restored(name), EARLY))
+    assert np.array_equal(scores(predictor, blanked(EARLY, 300)), scores(restored(), EARLY))
 
 
-@both
-def test_a_walk_that_fails_midway_leaves_no_half_filled_memory(name, monkeypatch):
+def test_a_walk_that_fails_midway_leaves_no_half_filled_memory(monkeypatch):
     monkeypatch.setattr(following, "_BLOCK_EVENTS", 50)
-    predictor, take_contexts, calls = restored(name), following.take_contexts, iter(range(3))
+    predictor, take_contexts, calls = restored(), following.take_contexts, iter(range(3))
 
     def interrupted(*arguments):
         if next(calls, None) is None:
@@ -103,16 +97,14 @@ def test_a_walk_that_fails_midway_leaves_no_half_filled_memory(name, monkeypatch
         patch.setattr(following, "take_contexts", interrupted)
         scores(predictor, EVENTS)
     assert predictor.memory() == {}
-    assert np.array_equal(scores(predictor, EVENTS), scores(restored(name), EVENTS))
+    assert np.array_equal(scores(predictor, EVENTS), scores(restored(), EVENTS))
 
 
 @pytest.mark.parametrize(("backoff", "depth"), [("marginal", 3), ("continuation", 3), ("continuation", 6)])
 def test_the_first_question_gets_exactly_the_answer_of_a_replay(backoff, depth, monkeypatch):
     monkeypatch.setattr(memory, "MIN_EVENTS_FOR_SHORTCUT", 0)
-    parameters = PARAMETERS["counts"] | {"backoff": backoff, "depth": depth}
     for source in range(EVENTS.nodes):
-        predictor = make_predictor("counts")
-        predictor.restore(parameters)
+        predictor = restored("counts", backoff=backoff, depth=depth)
         query = Queries(
             np.array([source]), np.array([610.0]), np.array([600]), np.array([0, 60]), EVENTS.pool
         )

@@ -4,7 +4,13 @@ from itertools import product
 import numpy as np
 import pytest
 
+from study.prediction import sparse
 from study.prediction.sparse import EMPTY, find, insert, is_sound, new_table, packed_copy, reserve, size, span
+
+
+@pytest.fixture(autouse=True)
+def eager_compaction(monkeypatch):
+    monkeypatch.setattr(sparse, "MIN_ABANDONED", 0)
 
 
 def count_pairs(table, rows, keys):

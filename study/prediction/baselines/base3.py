@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from study.arrays import Codes, Floats, Ints
-from study.compiled import lean
+from study.compiled import lean, lean_subroutine
 from study.errors import StudyError
 from study.prediction.baselines.memory import Baseline, Step, look_up, release
 from study.prediction.protocol import Training
@@ -95,13 +95,13 @@ class Base3(Baseline):
         return scores
 
 
-@lean
+@lean_subroutine
 def _level(popularity: _Popularity, place: int) -> float:
     node = popularity.heap[place]
     return -np.inf if node == EMPTY else popularity.levels[node]
 
 
-@lean
+@lean_subroutine
 def _raise(popularity: _Popularity, node: int, event: int) -> None:
     """Count one event for the node. Levels only rise, so the node can only sink in the min-heap."""
     rate, levels, heap, places = popularity
@@ -126,7 +126,7 @@ def _raise(popularity: _Popularity, node: int, event: int) -> None:
     heap[place], places[node] = node, place
 
 
-@lean
+@lean_subroutine
 def _activity(step: Step, memory: _Memory, query: int, window: float) -> float:
     """t-CoMem's sum over the source's recent events of their destinations' popularity, discounted by age."""
     total, event = 0.0, memory.latest[step.query_src[query]]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from study.arrays import Codes, Floats, Ints
-from study.compiled import compiled, lean
+from study.compiled import compiled, lean, lean_subroutine
 from study.errors import StudyError
 from study.prediction.baselines.memory import Baseline, Step, look_up, release
 from study.prediction.choosing import MAX_VALIDATION_QUERIES, validation_sample
@@ -166,7 +166,7 @@ def _rank(statistics: Codes, offsets: Ints, columns: Ints) -> Floats:
     return scores
 
 
-@lean
+@lean_subroutine
 def _precedes(statistics: Codes, columns: Ints, first: int, second: int) -> bool:
     for column in columns:
         if statistics[first, column] != statistics[second, column]:
@@ -174,7 +174,7 @@ def _precedes(statistics: Codes, columns: Ints, first: int, second: int) -> bool
     return False
 
 
-@lean
+@lean_subroutine
 def _insertion_sort(statistics: Codes, columns: Ints, order: np.ndarray) -> None:
     for index in range(1, len(statistics)):
         while index > 0 and _precedes(statistics, columns, order[index], order[index - 1]):
@@ -182,7 +182,7 @@ def _insertion_sort(statistics: Codes, columns: Ints, order: np.ndarray) -> None
             index -= 1
 
 
-@lean
+@lean_subroutine
 def _sort_by_byte(
     values: Codes, shift: int, order: np.ndarray, result: np.ndarray, starts: np.ndarray
 ) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from study.arrays import Codes, Floats, Ints
-from study.compiled import lean
+from study.compiled import lean_subroutine
 from study.prediction.protocol import Predictor
 from study.prediction.sparse import EMPTY, PairTable, find, span
 from study.streams.events import Events
@@ -91,7 +91,7 @@ def _read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-@lean
+@lean_subroutine
 def look_up(table: PairTable, row: int, listed: Codes, slots: Ints) -> None:
     """Set `slots[z]`, EMPTY until now, for each listed z that the row holds; a short row is set whole."""
     start, stop = span(table, row)
@@ -104,7 +104,7 @@ def look_up(table: PairTable, row: int, listed: Codes, slots: Ints) -> None:
                 slots[table.keys[slot]] = slot
 
 
-@lean
+@lean_subroutine
 def release(table: PairTable, row: int, listed: Codes, slots: Ints) -> None:
     """Undo `look_up`."""
     start, stop = span(table, row)

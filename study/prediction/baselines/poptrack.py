@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from study.arrays import Floats, Ints
-from study.compiled import lean
+from study.compiled import lean, lean_subroutine
 from study.errors import StudyError
 from study.prediction.baselines.memory import Baseline, Step
 from study.prediction.choosing import MAX_VALIDATION_QUERIES, validation_sample
@@ -64,7 +64,7 @@ class PopTrack(Baseline):
         return scores
 
 
-@lean
+@lean_subroutine
 def _batch(event: int, validation: int, test: int) -> int:
     """How many batches end before this event."""
     if event < validation:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,12 @@ class Memory(ABC):
     """A `state` that holds the first `held` events of one stream."""
 
     def __init__(self) -> None:
-        self._bookmark: dict[str, np.ndarray] = {}
+        self._start_from(self._blank(0), 0, 0)
+
+    def _start_from(self, state: Any, nodes: int, held: int) -> None:
+        self.state, self.nodes, self.held = state, nodes, held
+        self._bookmark: tuple[Any, int, int] | None = None
         self._room = 0
-        self.state, self.nodes, self.held = self._blank(0), 0, 0
 
     @abstractmethod
     def _blank(self, nodes: int) -> Any:
@@ -46,7 +50,7 @@ class Memory(ABC):
     def load(self, arrays: Mapping[str, np.ndarray]) -> None:
         """Take over `arrays()`, as `Predictor.remember` does."""
         if not arrays:
-            Memory.__init__(self)
+            self._start_from(self._blank(0), 0, 0)
             return
         try:
             held = np.asarray(arrays.get("held"))
@@ -56,12 +60,12 @@ class Memory(ABC):
             state = from_arrays(self._blank(nodes), _STATE, arrays, nodes)
         except (TypeError, ValueError) as error:
             raise StudyError(f"the memory is damaged or is another predictor's: {error}") from None
-        Memory.__init__(self)
-        self.state, self.nodes, self.held = state, nodes, int(held[0])
+        self._start_from(state, nodes, int(held[0]))
 
     def bookmark(self) -> None:
         """Keep a copy if the state is small, so that the next step back need not start from nothing."""
-        self._bookmark = self.arrays() if byte_count(self.state) <= _BOOKMARK_BYTES else {}
+        is_small = byte_count(self.state) <= _BOOKMARK_BYTES
+        self._bookmark = (deepcopy(self.state), self.nodes, self.held) if is_small else None
 
     @contextmanager
     def walking(
@@ -111,10 +115,10 @@ class Memory(ABC):
 
     def _prepare(self, nodes: int, visible: int) -> None:
         """Have this many nodes, and hold no more than `visible` events."""
-        if visible < self.held:
-            self.load(self._bookmark)
+        if visible < self.held and self._bookmark:
+            self._start_from(*self._bookmark)
         if visible < self.held or nodes < self.nodes:
-            self.load({})
+            self._start_from(self._blank(0), 0, 0)
         if nodes > self.nodes:
             self.state, self.nodes = grown(self.state, self._blank(nodes)), nodes
         if nodes != self._room:

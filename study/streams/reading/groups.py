@@ -16,14 +16,14 @@ def group_candidates(table: InputTable, used: list[int]) -> list[int]:
     return spare if len(spare) >= 2 else []
 
 
-def find_groups(table: InputTable, rows: IdsAndTimes, places: list[int]) -> tuple[pl.DataFrame | None, str]:
-    """Each `node` with its `group`, and a clause for the reading line. `rows.extra` holds the `places`.
+def find_groups(rows: IdsAndTimes, places: list[int]) -> tuple[pl.DataFrame | None, list[int]]:
+    """Each `node` with its `group`, and the two columns that say so. `rows.extra` holds the `places`.
 
     Groups come from the first two neighbouring candidates that give every node one label on whichever side
     it stands. A label for everybody, or labels that few nodes share, such as names, make no groups.
     """
     if rows.extra is None:
-        return None, ""
+        return None, []
     for (place, first), (next_place, second) in pairwise(zip(places, rows.extra, strict=True)):
         labels = pl.concat([first.cast(pl.String), second.cast(pl.String)]).str.strip_chars()
         pairs = pl.DataFrame({"key": np.concatenate([rows.first, rows.second]), "group": labels}).unique()
@@ -31,6 +31,5 @@ def find_groups(table: InputTable, rows: IdsAndTimes, places: list[int]) -> tupl
         count = known["group"].n_unique()
         if known["key"].is_unique().all() and 2 <= count <= len(known) / 2:
             groups = pl.DataFrame({"node": rows.ids.gather(known["key"]), "group": known["group"]})
-            clause = f"; {count:,} groups in {table.label(place)} and {table.label(next_place)}"
-            return groups.sort("node"), clause
-    return None, ""
+            return groups.sort("node"), [place, next_place]
+    return None, []

@@ -98,7 +98,7 @@ def read_intervals(
     if len(chosen) == 4:
         _drop_backward(table, rows, labels, by_duration, bad)
     skipped = bad.settle(skip_bad_rows, len(rows.first))
-    groups, grouping = find_groups(table, rows, spare)
+    groups, grouped = find_groups(rows, spare)
     if columns is None and has_two_id_spaces(table, chosen[0].place, chosen[1].place):
         _require_disjoint_ids(table, rows)
     ids = rows.ids.sort(nulls_last=True)
@@ -138,8 +138,10 @@ def read_intervals(
         f" nodes {labels[0]} and {labels[1]}, {form} ({rows.readings[0]}{', in seconds' if unit > 1 else ''})"
         + (f"; rows left out: {dropped}" if dropped else "")
     )
-    grouped = [place for place in spare if f" {table.label(place)} " in f"{grouping} "]
-    return Intervals(merged, reading + skipped + grouping + left_out(table, chosen, grouped), groups)
+    reading += skipped
+    if groups is not None:
+        reading += f"; {groups['group'].n_unique():,} groups in {' and '.join(map(table.label, grouped))}"
+    return Intervals(merged, reading + left_out(table, chosen, grouped), groups)
 
 
 def _given(table: InputTable, spec: ColumnSpec) -> tuple[list[Column], bool]:

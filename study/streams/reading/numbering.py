@@ -3,7 +3,7 @@
 import numpy as np
 
 from study.arrays import Codes, Ints
-from study.compiled import compiled, lean
+from study.compiled import compiled, lean, lean_subroutine
 from study.prefetch import prefetch
 
 
@@ -30,12 +30,12 @@ def first_appearances(values: Ints) -> tuple[Codes, Ints]:
     return keys, firsts[:count].copy()
 
 
-@compiled(inline="always")
+@lean_subroutine
 def _home(value: int, bits: int) -> np.int64:
     return np.int64(np.uint64(value) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - bits))
 
 
-@compiled(inline="always")
+@lean_subroutine
 def _slot(slots: Ints, value: int, bits: int) -> np.int64:
     slot = _home(value, bits)
     while slots[slot, 1] >= 0 and slots[slot, 0] != value:
