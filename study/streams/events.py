@@ -34,7 +34,7 @@ class Convention(NamedTuple):
         header: each column's name, or "" where it has none.
         places: the positions of the source, the destination, and the one or more parts of the time.
         given: whether the user chose those columns.
-        time_reading: how the times were spelled, in the words of the reading line.
+        time_reading: how the times were spelled, in the words of the reading line; "" if they fit several.
         numeric_ids: whether every id was a whole number.
     """
 

@@ -69,6 +69,7 @@ def test_a_later_file_is_read_as_the_first(extend, first, columns, later, expect
         ("to,from,time;a,b,1", None, "c,d,2", "--columns"),
         ("a,b,13/01/2024", None, "c,d,02/03/2024;c,d,02/13/2024", "line 2: .* dates as %d/%m/%Y"),
         ("a,b,1700000000", None, "c,d,1700000001000", "in milliseconds, but the stream's are in seconds"),
+        ("a,b,01/01/2024", None, "c,d,01/02/2024", "fits both"),
         ("7,8,1", None, "NA,ana,2", "an id is missing"),
     ],
 )

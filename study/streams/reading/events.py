@@ -111,7 +111,8 @@ def read_columns(
         f" destination {dst}, time {when} ({rows.readings[0]})"
     )
     places = [place for column in chosen for place in column.places]
-    convention = Convention(table.header, places, given, rows.readings[0], are_numbers(events.ids))
+    time_reading = rows.readings[0] if rows.settled else ""
+    convention = Convention(table.header, places, given, time_reading, are_numbers(events.ids))
     events = replace(events, dated=rows.dated[0], reading=reading, extra=rows.extra, convention=convention)
     return events, remarks
 

@@ -55,6 +55,7 @@ class IdsAndTimes:
     times: list[Ints | Floats]
     dated: list[bool]
     readings: list[str]
+    settled: bool
     lines: pl.Series
     extra: pl.DataFrame | None
 
@@ -108,7 +109,9 @@ def read_rows(
     first, second = np.split(keys, 2)
     dated, readings = [reader.times.dated for reader in readers], [reader.times.reading for reader in readers]
     others = _named_and_typed(table, pl.concat(carried), extra) if extra else None
-    rows = IdsAndTimes(first, second, ids, times, dated, readings, pl.concat(lines), others)
+    rows = IdsAndTimes(
+        first, second, ids, times, dated, readings, readers[0].times.settled, pl.concat(lines), others
+    )
     if ids.has_nulls():
         unusable = ids.is_null().to_numpy()
         unusable = unusable[first] | unusable[second]

@@ -81,6 +81,11 @@ class TimeColumn:
     def reading(self) -> str:
         return next(iter(self._parts))
 
+    @property
+    def settled(self) -> bool:
+        """Whether one reading is left. Dates such as 01/01/2024 leave several, which agree."""
+        return len(self._parts) == 1
+
     def add(self, cells: pl.Series) -> pl.Series | None:
         """Take a block. Returns which cells the reading does not accept, if any; they are held as zero."""
         if cells.dtype in (pl.Date, pl.Datetime, pl.Duration):
