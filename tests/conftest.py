@@ -41,9 +41,9 @@ class Harness:
     @staticmethod
     def store_rows(design, folder, **options):
         """Run a design into a folder in this process, with no report and no MLflow."""
-        launch = Launch.checked(design, folder, ray=False, address=None, cpus=None, **options)
+        launch = Launch.checked(design, folder, **options)
         with locked(folder) as store:
-            launch.run(store, silent)
+            launch.compute(launch.begin(store), store, silent)
         return folder
 
     @classmethod

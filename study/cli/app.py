@@ -24,7 +24,7 @@ class _Sections(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         width = max(map(len, self.commands))
         for title, names in SECTIONS.items():
-            listed = [(name, self.commands[name]) for name in names.split() if name in self.commands]
+            listed = [(name, self.commands[name]) for name in names.split()]
             with formatter.section(title):
                 formatter.write_dl([(name.ljust(width), own.get_short_help_str(200)) for name, own in listed])
 

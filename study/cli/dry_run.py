@@ -9,13 +9,16 @@ if TYPE_CHECKING:
 
 def print_needs(launch: "Launch") -> None:
     """On a cluster, this also checks that some node can take each unit."""
-    from study.sweep.capacity import unit_memory
+    from study.sweep.capacity import affordable_cpus, unit_memory
     from study.sweep.cluster import check_cluster, connect, is_private
     from study.sweep.costs import PROCESS_BYTES, START_SECONDS, driver_bytes
 
-    design, plan = launch.design, launch.plan()
-    cpus = (launch.cpus or os.cpu_count() or 1) if launch.ray else 1
-    if launch.ray and not is_private(launch.address):
+    design, plan = launch.design, launch.plan
+    if not launch.ray:
+        cpus = 1
+    elif is_private(launch.address):
+        cpus = affordable_cpus(plan, launch.cpus) or os.cpu_count() or 1
+    else:
         with connect(launch.address):
             present = check_cluster(plan, private=False)
         cpus = launch.cpus or present or 1

@@ -60,8 +60,7 @@ def run(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what the run would take.")] = False,
 ) -> None:
     """Run, resume or extend a study."""
-    # Searching the libraries' objects for garbage, as they load and at exit, is much of a small study's time.
-    gc.set_threshold(100_000)
+    # Searching the libraries' objects for garbage at exit is much of a small study's time.
     atexit.register(gc.freeze)
     from study.pipeline import run_study
     from study.sweep.homes import home_is_mlflow, results_folder

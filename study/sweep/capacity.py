@@ -33,7 +33,7 @@ def unit_memory(plan: Plan) -> float:
 def affordable_cpus(plan: Plan, cpus: int | None) -> int | None:
     """`cpus` (None for all), or fewer if this machine's memory cannot keep so many at work."""
     fitting = max(1, int(machine_memory() / (unit_memory(plan) + PROCESS_BYTES)))
-    fitting *= max(lane.needs.cpus for lane in plan.lanes)
+    fitting *= max((lane.needs.cpus for lane in plan.lanes), default=1)
     return fitting if fitting < (cpus or os.cpu_count() or 1) else cpus
 
 

@@ -1,6 +1,6 @@
 """Reaching Ray: a private local instance, a cluster by its address, or the cluster that runs this job.
 
-Three of Ray's private names are used here and in `environment`, which is why its version is bounded.
+Several of Ray's private names are used here and in `environment`, which is why its version is bounded.
 """
 
 import logging
@@ -20,7 +20,14 @@ import study
 from study.compiled import cache_folder
 from study.errors import StudyError
 from study.resolver import Part, first_line
-from study.sweep.environment import inside_job, on_loopback, private_home, temporarily, thread_limits
+from study.sweep.environment import (
+    inside_job,
+    lean_head,
+    on_loopback,
+    private_home,
+    temporarily,
+    thread_limits,
+)
 from study.sweep.fingerprints import Reach
 from study.sweep.plan import Plan
 from study.sweep.watchdog import guarding
@@ -33,6 +40,7 @@ _DRIVER = {
     # A failed stage also fails those that follow it, and the runner reports the first only.
     "RAY_IGNORE_UNHANDLED_ERRORS": "1",
 }
+_NO_METRICS = {"RAY_enable_metrics_collection": "0", "RAY_task_events_report_interval_ms": "0"}
 
 
 def is_private(address: str | None) -> bool:
@@ -44,8 +52,8 @@ def is_private(address: str | None) -> bool:
 @contextmanager
 def connect(
     address: str | None, cpus: int | None = None, gpus: bool = False, parts: Iterable[Part] = ()
-) -> Iterator[dict[str, Any]]:
-    """Be connected to Ray, and yield the runtime environment for tasks and actors.
+) -> Iterator[None]:
+    """Be connected to Ray.
 
     A private Ray takes `cpus`, and the machine's GPUs if `gpus`. Workers are given the modules that
     `parts` use. A connection that the caller made is left open, and the environment is left as it was.
@@ -71,7 +79,7 @@ def connect(
             else:
                 modules = {Path(study.__file__).parent, *users_modules(parts)}
                 _join(str(address), {"py_modules": sorted(map(str, modules))})
-        yield {} if private else {"env_vars": thread_limits(1)}
+        yield
 
 
 def check_cluster(plan: Plan, private: bool) -> int:
@@ -128,7 +136,7 @@ def _start_private(cpus: int | None, gpus: bool, modules: set[Path]) -> set[psut
     inherited = {Path.cwd(), Path(sys.argv[0]).absolute().parent}
     if folders := sorted(map(str, {path.parent for path in modules} - inherited)):
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), *folders]))
-    with temporarily(variables):
+    with temporarily(variables | _NO_METRICS), lean_head():
         options = {"num_cpus": cpus, "num_gpus": None if gpus else 0, "include_dashboard": False}
         _init("start a local Ray (--no-ray runs without it)", address="local", **options)
     return set(psutil.Process().children(recursive=True)) - before

@@ -1,4 +1,4 @@
-"""Settings that keep a local Ray on loopback and silent."""
+"""Settings that keep a local Ray on loopback, silent and small."""
 
 import os
 from collections.abc import Iterator
@@ -60,6 +60,22 @@ def on_loopback() -> Iterator[None]:
             yield
     finally:
         ray_constants.ENABLE_RAY_CLUSTER = before
+
+
+@contextmanager
+def lean_head() -> Iterator[None]:
+    """A Ray that starts within this block has no dashboard, autoscaler or log monitor, and minimal agents.
+
+    A private Ray uses none of them, but `ray.init` has no options for this, and they double its start.
+    """
+    from unittest.mock import patch
+
+    unused = ("start_api_server", "start_monitor", "start_log_monitor")
+    with (
+        patch.multiple("ray._private.node.Node", **dict.fromkeys(unused, lambda *_, **__: None)),
+        patch("ray._private.utils.get_dashboard_dependency_error", ImportError),
+    ):
+        yield
 
 
 @contextmanager

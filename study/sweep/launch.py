@@ -1,9 +1,9 @@
 """From a design to stored rows: every check first, then a runner."""
 
 import tomllib
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from functools import cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from study.results.schema import STREAM_TABLES
 from study.results.store import Store
 from study.streams.events import Events
 from study.sweep.capacity import affordable_cpus, check_driver, check_machine
-from study.sweep.cluster import is_private
+from study.sweep.cluster import check_cluster, connect, is_private
 from study.sweep.compatibility import (
     Continuation,
     Provenance,
@@ -35,6 +35,9 @@ from study.sweep.streams import read_streams, stream_runs
 from study.sweep.usage import Usage
 from study.sweep.warming import warming
 
+_UNITS = ("estimation", "prediction", "evaluation", "diagnosis")
+"""The tables whose keys tell which units are done."""
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -42,6 +45,7 @@ class Launch:
 
     Attributes:
         from_file: whether the design is the folder's own design.toml.
+        found: the folder's manifest at the time of the checks, if it had one.
     """
 
     design: Design
@@ -53,7 +57,7 @@ class Launch:
     from_file: bool
     provenance: Provenance
     changed_code: ChangedCode
-    continuation: Continuation
+    found: dict[str, Any] | None
 
     @classmethod
     def checked(
@@ -61,13 +65,14 @@ class Launch:
         source: DesignSource,
         folder: Path,
         *,
-        ray: bool,
-        address: str | None,
-        cpus: int | None,
+        ray: bool = False,
+        address: str | None = None,
+        cpus: int | None = None,
         changed_code: ChangedCode = "refuse",
     ) -> "Launch":
         """With no design, a folder that holds a study goes on with its own."""
-        design, from_file = _design_for(source, folder)
+        found = _manifest_in(folder)
+        design, from_file = _design_for(source, folder, found)
         if cpus is not None and cpus < 1:
             raise StudyError(f"--cpus must be 1 or more, not {cpus}")
         if address and not ray:
@@ -81,17 +86,17 @@ class Launch:
         for part in (*design.predictors, *design.stream_predictors):
             if part.own or part.settings:
                 make_predictor(part)
-        going_on = continuation(folder, design, made, changed_code)
-        launch = cls(design, folder, streams, ray, address, cpus, from_file, made, changed_code, going_on)
-        check_machine(launch.plan(), cpus, here=not ray or is_private(address), ray=ray)
+        launch = cls(design, folder, streams, ray, address, cpus, from_file, made, changed_code, found)
+        check_machine(launch.plan, cpus, here=not ray or is_private(address), ray=ray)
         return launch
 
+    @cached_property
     def plan(self) -> Plan:
         """Units whose rows in a lesser table were lost run again, though their main rows are stored."""
-        lost = read_manifest(self.folder)["lost_tables"] if holds_study(self.folder) else []
+        lost = self.found["lost_tables"] if self.found else []
 
         def complete(table: str) -> pl.DataFrame:
-            keys = self._kept_keys(table)
+            keys = self._kept_keys[table]
             if table == "estimation" and "coefficients" in lost:
                 return keys.clear()
             if table == "diagnosis" and "queries" in lost:
@@ -100,26 +105,18 @@ class Launch:
                 return keys.filter(pl.col("model") + pl.col("replicate") > 0)
             return keys
 
-        return Plan(self.design, self.streams, complete, self.folder)
-
-    def run(self, store: Store, progress: Progress) -> Usage:
-        """Compute and store what is missing. With nothing missing, Ray is not started."""
-        return self.compute(self.begin(store), store, progress)
+        return Plan(self.design, self.streams, {table: complete(table) for table in _UNITS}, self.folder)
 
     def begin(self, store: Store) -> Plan:
         """Record the design, and give what is left to do."""
         store.merge()
-        # Another run may have used the folder between the first check and the lock.
-        going_on = continuation(self.folder, self.design, self.provenance, self.changed_code)
-        for label in going_on.unverified:
-            log.warning("The rows of %s have no fingerprint, and are taken to come from today's code", label)
-        if going_on.discarded:
-            store.discard(going_on.discarded)
-        now = replace(self, continuation=going_on)
-        store.begin(now._record(), going_on.layout, going_on.discarded, from_file=self.from_file)
-        return now.plan()
+        # The merge may have found parts or damage, and another run may have come between checks and lock.
+        if (now := _manifest_in(self.folder)) != self.found:
+            return replace(self, found=now)._begin(store)
+        return self._begin(store)
 
     def compute(self, plan: Plan, store: Store, progress: Progress) -> Usage:
+        """Compute and store what is missing. With nothing missing, Ray is not started."""
         try:
             if not plan.units:
                 usage = Usage()
@@ -135,50 +132,65 @@ class Launch:
         return usage
 
     def _run_on_ray(self, plan: Plan, store: Store, progress: Progress) -> Usage:
-        from study.sweep.cluster import check_cluster, connect
-
         progress("starting Ray", 0, plan.units)
         private = is_private(self.address)
         cpus = affordable_cpus(plan, self.cpus) if private else self.cpus
         gpus = any(lane.needs.gpus for lane in plan.lanes)
         with (
-            warming(plan) if private else nullcontext(),
-            connect(self.address, cpus, gpus, self.design.parts()) as runtime_env,
+            warming(plan.queues if private else []) as wait_for_kernels,
+            connect(self.address, cpus, gpus, self.design.parts()),
         ):
             from study.sweep.on_ray import RayRunner
 
             check_cluster(plan, private)
-            return RayRunner(
-                plan, store, self.streams, progress, cpus=cpus, runtime_env=runtime_env, shared=not private
-            ).run()
+            wait_for_kernels(progress)
+            return RayRunner(plan, store, self.streams, progress, cpus=cpus, private=private).run()
 
-    def _kept_keys(self, table: str) -> pl.DataFrame:
-        layout = self.continuation.layout
-        empty = pl.DataFrame(schema=layout.schema(table)).select(layout.keys(table))
-        if not holds_study(self.folder):
-            return empty
-        keys = stored_keys(self.folder, table).filter(~made_by(self.continuation.discarded, table))
-        return keys.cast(empty.schema) if len(keys) else empty
+    @cached_property
+    def _continuation(self) -> Continuation:
+        return continuation(self.folder, self.design, self.provenance, self.changed_code)
+
+    @cached_property
+    def _kept_keys(self) -> dict[str, pl.DataFrame]:
+        layout, kept = self._continuation.layout, {}
+        for table in _UNITS:
+            kept[table] = empty = pl.DataFrame(schema=layout.schema(table)).select(layout.keys(table))
+            if self.found:
+                keys = stored_keys(self.folder, table).filter(~made_by(self._continuation.discarded, table))
+                kept[table] = keys.cast(empty.schema) if len(keys) else empty
+        return kept
+
+    def _begin(self, store: Store) -> Plan:
+        going_on, record = self._continuation, self._record()
+        for label in going_on.unverified:
+            log.warning("The rows of %s have no fingerprint, and are taken to come from today's code", label)
+        if going_on.discarded:
+            store.discard(going_on.discarded)
+        store.begin(record, going_on.layout, going_on.discarded, from_file=self.from_file)
+        return self.plan
 
     def _record(self) -> dict[str, Any]:
-        design, roles, kept = self.design, parts_by_role(self.design), cache(self._kept_keys)
-        plan = Plan(design, self.streams, kept, self.folder)
-        keys = {table: kept(table) for table in plan.planned}
+        design, roles, kept, plan = self.design, parts_by_role(self.design), self._kept_keys, self.plan
+        if self.found and self.found["lost_tables"]:
+            # Units that run again for a lesser table do not count as missing.
+            plan = Plan(design, self.streams, kept, self.folder)
         # A run that only lacks its diagnosis is missing, but adds no row to its own table.
-        scored = set(kept("evaluation").rows()) - set(kept("diagnosis").rows())
+        scored = set(kept["evaluation"].rows()) - set(kept["diagnosis"].rows())
         runs = stream_runs(design.streams, design.stream_predictors, design.seed, self.streams)
         undiagnosed = [key for run in runs if run.diagnosed and (key := tuple(run.keys.values())) in scored]
-        missing = {table: sum(queue.units for queue in plan.queues if queue.table == table) for table in keys}
-        missing["evaluation"] -= len(undiagnosed)
+        unplanned = {table: len(kept[table]) - planned for table, planned in plan.planned.items()}
+        for queue in plan.queues:
+            unplanned[queue.table] += queue.units
+        unplanned["evaluation"] -= len(undiagnosed)
         return {
-            "design": self.design.resolved(),
-            "methods": {table: [part.label for part in roles[table]] for table in keys},
+            "design": design.resolved(),
+            "methods": {table: [part.label for part in roles[table]] for table in plan.planned},
             "planned": plan.planned,
             "missing": plan.units,
-            "unplanned": {table: len(keys[table]) + missing[table] - plan.planned[table] for table in keys},
+            "unplanned": unplanned,
             "undiagnosed": undiagnosed,
             **asdict(self.provenance),
-            "code": self.continuation.code,
+            "code": self._continuation.code,
         }
 
     def _accept_state(self, store: Store) -> None:
@@ -191,13 +203,16 @@ class Launch:
         store.amend(code=code)
 
 
-def _design_for(source: DesignSource, folder: Path) -> tuple[Design, bool]:
+def _manifest_in(folder: Path) -> dict[str, Any] | None:
+    return read_manifest(folder) if holds_study(folder) else None
+
+
+def _design_for(source: DesignSource, folder: Path, manifest: dict[str, Any] | None) -> tuple[Design, bool]:
     """The design, and whether it is that of the folder's design.toml, as the user has edited it."""
     file = folder / DESIGN_FILE
     named = isinstance(source, str | Path) and Path(source).resolve() == file.resolve()
-    if not holds_study(folder) or not (named or source is None):
+    if manifest is None or not (named or source is None):
         return load_design(source), False
-    manifest = read_manifest(folder)
     if not file.is_file() or digest(file.read_bytes()) == manifest.get("design_file"):
         return load_design(manifest["design"]), False
     design = load_design(file)

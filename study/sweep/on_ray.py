@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any
 
 import ray
 from ray.exceptions import RayError, RayTaskError
@@ -15,6 +14,7 @@ from study.results.store import Store
 from study.streams.events import Events
 from study.sweep import work
 from study.sweep.batches import Batch, HistoryBatch, StreamBatch
+from study.sweep.environment import thread_limits
 from study.sweep.plan import LONGEST_BATCH, Attempt, Lane, Plan, log
 from study.sweep.pool import Call, Pool, Slot
 from study.sweep.remote import Receipt, StageError
@@ -29,7 +29,7 @@ _MOST_WARNINGS = 50
 
 
 class RayRunner:
-    """Runs a plan on the connected cluster, on at most `cpus` CPUs. Other runs may be on a `shared` one."""
+    """Runs a plan on the connected cluster, on at most `cpus` CPUs. A `private` one has no other runs."""
 
     def __init__(
         self,
@@ -39,12 +39,13 @@ class RayRunner:
         progress: Progress,
         *,
         cpus: int | None,
-        runtime_env: dict[str, Any],
-        shared: bool,
+        private: bool,
     ) -> None:
         self._plan, self._store, self._cpus, self._progress = plan, store, cpus, progress
         self._streams = {label: ray.put(events) for label, events in streams.items()}
-        self._sharing = Sharing(shared)
+        self._sharing = Sharing(not private)
+        # A private Ray's workers inherit the limits, and start sooner without an environment of their own.
+        runtime_env = {} if private else {"env_vars": thread_limits(1)}
         self._pools = {lane: Pool(lane.needs, runtime_env, self._sharing.new_name) for lane in plan.lanes}
         self._usage = Usage()
         self._warned: set[str] = set()

@@ -3,7 +3,7 @@
 import math
 import random
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,8 +20,8 @@ from study.sweep.streams import stream_runs
 SHORTEST_BATCH = 0.25
 """Seconds. Shorter batches spend their time in Ray."""
 
-StoredKeys = Callable[[str], pl.DataFrame]
-"""Gives the keys of a table's stored rows."""
+StoredKeys = Mapping[str, pl.DataFrame]
+"""The keys of each table's stored rows."""
 
 
 class Queue:
@@ -123,7 +123,7 @@ def history_queues(design: Design, stored: StoredKeys) -> Iterator[Queue]:
     if (generation := design.generation) is None:
         return
     for table, methods in (("estimation", design.estimators), ("prediction", design.predictors)):
-        keys = stored(table).filter(pl.col("model") < design.models, pl.col("replicate") < design.replicates)
+        keys = stored[table].filter(pl.col("model") < design.models, pl.col("replicate") < design.replicates)
         by_point = keys.partition_by([*generation.layout.grid, METHOD_KEY[table]], as_dict=True)
         for group in ([part for part in methods if not part.own], *([part] for part in methods if part.own)):
             spans = tuple(_missing_spans(design, generation, table, group, by_point)) if group else ()
@@ -151,9 +151,9 @@ def _missing_spans(
 def run_queues(design: Design, streams: Mapping[str, Events], stored: StoredKeys) -> tuple[list[Queue], int]:
     """A queue for each stream and predictor, and how many runs the design has in all."""
     runs = list(stream_runs(design.streams, design.stream_predictors, design.seed, streams))
-    done = set(stored("evaluation").rows())
+    done = set(stored["evaluation"].rows())
     if design.streams and design.streams.diagnose:
-        diagnosed = set(stored("diagnosis").rows())
+        diagnosed = set(stored["diagnosis"].rows())
         done -= {tuple(run.keys.values()) for run in runs if run.diagnosed} - diagnosed
     groups: dict[tuple[str, str], list[StreamBatch]] = {}
     for run in runs:

@@ -31,7 +31,7 @@ def missing(folder):
 
 def killed_after(design, folder, units):
     """Leave the folder as a run does that is killed with some units in parts."""
-    launch = Launch.checked(design, folder, ray=False, address=None, cpus=None)
+    launch = Launch.checked(design, folder)
     with locked(folder) as store:
         for unit in launch.begin(store).lanes[0].take(1).batch.split()[:units]:
             store.add(work.compute(unit, launch.streams.get("a.csv")))
@@ -80,7 +80,7 @@ def test_a_truncated_file_is_named_set_aside_and_made_again(harness, tmp_path, c
     assert f"{name} was damaged" in caplog.text
     assert len(list(tmp_path.glob(f"set-aside/*-{name}"))) == 1
     assert tables_of(harness.store_rows(None, tmp_path)) == before
-    assert Launch.checked(None, tmp_path, ray=False, address=None, cpus=None).plan().units == 0
+    assert Launch.checked(None, tmp_path).plan.units == 0
 
 
 def test_one_bad_part_costs_only_its_units_and_users_files_stay(harness, tmp_path, caplog):
@@ -89,7 +89,7 @@ def test_one_bad_part_costs_only_its_units_and_users_files_stay(harness, tmp_pat
     mine = [tmp_path / name for name in ("parts/mine.zip", ".thesis.draft", ".study.json.old.draft")]
     for path in (*mine, draft := tmp_path / ".estimation.parquet.123.draft"):
         path.write_text("text")
-    assert Launch.checked(None, tmp_path, ray=False, address=None, cpus=None).plan().units == 1
+    assert Launch.checked(None, tmp_path).plan.units == 1
     harness.store_rows(None, tmp_path)
     assert bad.name in caplog.text
     assert_frame_equal(read_table(tmp_path, "estimation"), harness.without_ray(SMALL, "estimation"))

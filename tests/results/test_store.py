@@ -24,7 +24,7 @@ SMALL = {
 
 
 def plan_for(design, folder):
-    return Launch.checked(design, folder, ray=False, address=None, cpus=None).plan()
+    return Launch.checked(design, folder).plan
 
 
 def first_batch(design, folder):

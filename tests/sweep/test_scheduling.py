@@ -161,7 +161,7 @@ def test_a_unit_that_no_node_can_hold_is_refused_by_a_dry_run(harness, cluster, 
 def test_large_units_ask_ray_for_their_memory(tmp_path):
     events = pl.DataFrame({"src": [0, 1], "dst": [1, 0]})[[0, 1] * 1_000_000].with_row_index("time")
     design = {"streams": {"data": events, "predictors": ["counts-plus", "edgebank"]}}
-    lanes = Launch.checked(design, tmp_path, ray=True, address=None, cpus=None).plan().lanes
+    lanes = Launch.checked(design, tmp_path, ray=True, address=None, cpus=None).plan.lanes
     assert [lane.needs.memory for lane in lanes] == [2e9, 0]
 
 
