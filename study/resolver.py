@@ -15,6 +15,7 @@ import hashlib
 import importlib
 import inspect
 import json
+import math
 import operator
 import re
 import sys
@@ -27,6 +28,7 @@ from study.errors import StudyError
 
 _REFERENCE = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
 _LONGEST_SETTING = 60
+_NUMBERS = (int, float, float | None)
 
 PartSource = str | Mapping[str, Any] | object
 """A name with or without settings, a table with `name`, settings and perhaps a `label`, or the object."""
@@ -74,6 +76,11 @@ class Part:
         except TypeError as error:
             accepted = ", ".join(list(signature.parameters)[len(leading) :]) or "none"
             raise StudyError(f"wrong settings for {self.name}: {error}; it takes {accepted}") from None
+        for key, value in ({} if self.own else self.settings).items():
+            parameter = signature.parameters[key]
+            finite = isinstance(value, int | float) and abs(value) < math.inf
+            if parameter.annotation in _NUMBERS and not finite and value is not parameter.default:
+                raise StudyError(f"{key} must be a number, not {value!r}")
         return partial(target, **self.settings)
 
     def fresh(self) -> "Part":

@@ -80,6 +80,8 @@ def checked_streams(given: Any) -> Streams:
         raise StudyError("streams: predictors and analyses are both empty, so there is nothing to run")
     if streams.diagnose and not streams.predictors:
         raise StudyError("streams: diagnose = true, but there are no predictors to diagnose")
+    for alpha in streams.alphas if "alpha" in streams.analyses else ():
+        make_predictor(ANALYSED, alpha=alpha)
     return streams.model_copy(update={"data": list(sources.values())})
 
 
@@ -88,10 +90,8 @@ def read_streams(streams: Streams | None) -> dict[str, Events]:
     if streams is None:
         return {}
     own = (part for part in map(PREDICTOR.resolve, streams.predictors) if part.own)
-    read, extra = (
-        {},
-        columns_for(make_predictor(part) for part in own if part.location or part.given is not None),
-    )
+    extra = columns_for(make_predictor(part) for part in own if part.location or part.given is not None)
+    read = {}
     for source in streams.data:
         if (data := source.path) is None:
             raise StudyError(f"streams.data: {source.label} has no path: pass its frame from Python again")

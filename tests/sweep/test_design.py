@@ -4,9 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import study
+from study.cli.app import app
 from study.mechanisms.protocol import Cell
+from study.sweep import capacity
 from study.sweep.design import load_design
 from study.sweep.homes import results_folder
 
@@ -40,6 +43,12 @@ JOBS = Path(__file__).parents[2] / "jobs"
         ("[methods]\npredictors = 'counts(depth=0)'", "depth must be"),
         ("[methods]\npredictors = [{name = 'counts', dept = 2}]", "wrong settings for counts"),
         ("[methods]\nestimators = 'ridge(sale=2)'", "wrong settings for ridge"),
+        ("[methods]\nestimators = 'ridge(scale=-1)'", "scale must be a number from"),
+        ("[methods]\nestimators = 'ridge:known(scale=wide)'", "scale must be a number"),
+        ("[methods]\nestimators = 'intervals(penalty=1)'", "it takes none"),
+        ("[methods]\npredictors = 'poptrack(decay=fast)'", "decay must be a number, not 'fast'"),
+        ("[methods]\npredictors = [{name = 'base3', top = inf}]", "top must be a number"),
+        ("[streams]\ndata = 'x.csv'\nanalyses = 'alpha'\nalphas = 1e12", "alpha must be"),
         ("[methods]\nnegatives = 'historical:10'", "methods.negatives"),
         ("mechanism = 'casual'", "unknown mechanism"),
         ("mechanism = {name = 'causal', theta = [[0, 1], [1, 0]]}", "a row per pair"),
@@ -104,10 +113,17 @@ def test_a_job_that_would_lose_its_results_is_refused(monkeypatch, tmp_path):
     assert results_folder("results", "http://127.0.0.1:5000").is_absolute()
 
 
-def test_init_writes_a_design_that_a_dry_run_sizes(study_command, tmp_path):
-    assert study_command("init", cwd=tmp_path).returncode == 0
-    assert "exists" in study_command("init", cwd=tmp_path).stderr
-    printed = study_command("run", "design.toml", "--out", "out", "--dry-run", cwd=tmp_path).stdout
+def test_init_writes_a_design_that_a_dry_run_sizes(tmp_path, monkeypatch):
+    def dry_run(*options):
+        return CliRunner().invoke(app, ["run", "design.toml", "--out", "out", "--dry-run", *options]).output
+
+    monkeypatch.chdir(tmp_path)
+    assert CliRunner().invoke(app, ["init"]).exit_code == 0
+    assert "exists" in str(CliRunner().invoke(app, ["init"]).exception)
+    printed = dry_run("--cpus", "2")
     assert "360 to compute" in printed
     assert "4,500,000" in printed
+    assert "on 2 CPUs" in printed
+    monkeypatch.setattr(capacity, "machine_memory", lambda: 10**9)
+    assert "on 1 CPU" in dry_run("--cpus", "2")
     assert not (tmp_path / "out").exists()

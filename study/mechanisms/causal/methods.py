@@ -6,13 +6,14 @@ from functools import partial
 from typing import Any
 
 from study.errors import StudyError
-from study.estimation.edges import EdgeFit
+from study.estimation.edges import EdgeFit, ridge_penalty
 from study.estimation.likelihood import EdgeData
 from study.estimation.problems import SNAPSHOT_BYTES, TABLED_EDGES
 from study.mechanisms.causal.own_estimator import fit_own
 from study.resolver import Part, PartSource, Role
 
 _KNOWN = ":known"
+_NO_ROWS = EdgeData._make(() for _ in EdgeData._fields)
 _FITTERS = {"mle": "mle", "firth": "firth", "ridge": "ridge", "intervals": "flips", "sparse": "firth"}
 ESTIMATOR = Role(
     "estimator",
@@ -63,7 +64,13 @@ class Method:
     def edge_fitter(self) -> Callable[[EdgeData], EdgeFit]:
         if self.part.own:
             return partial(fit_own, self.part.fresh().bound("states", "trials", "successes"), self.name)
-        return self.part.bound("rows")
+        fitter, settings = self.part.bound("rows"), self.part.settings
+        # Both would otherwise be found out only by fitting.
+        if "penalty" in settings:
+            raise StudyError(f"wrong settings for {self.name}: it takes none")
+        if "scale" in settings:
+            ridge_penalty(_NO_ROWS, settings["scale"])
+        return fitter
 
 
 def parse_method(source: PartSource, /, **settings: Any) -> Method:
