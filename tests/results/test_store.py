@@ -2,6 +2,7 @@ import json
 import resource
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import study
-from study.results.folder import read_layout, read_table
+from study.results.folder import read_layout, read_manifest, read_table
 from study.results.store import locked
 from study.sweep import work
 from study.sweep.design import load_design
@@ -132,3 +133,29 @@ def test_todays_code_gives_the_first_releases_rows(harness, tmp_path):
         # Standard errors are now over blocks of time.
         old = pl.read_parquet(path).select(pl.exclude("^.*_se$"))
         assert_frame_equal(read_table(tmp_path, path.stem).select(old.columns), old, rel_tol=1e-5)
+
+
+def test_a_folder_in_format_2_opens_whole_resumes_and_can_be_extended(harness, tmp_path, monkeypatch):
+    """The second release wrote it. No later change to our own code may pass for a change to its methods."""
+    released = Path(__file__).parent / "format-2"
+    monkeypatch.chdir(folder := shutil.copytree(released, tmp_path / "study"))
+    monkeypatch.syspath_prepend(folder)
+    old = {path.stem: pl.read_parquet(path) for path in released.glob("*.parquet")}
+    tables = study.read_study(folder).tables
+    for name, rows in old.items():
+        assert_frame_equal(tables[name].select(rows.columns), rows, check_exact=True)
+    # The fingerprint of a user's code holds Python's version.
+    options = {"changed_code": "refuse" if sys.version_info[:2] == (3, 11) else "keep"}
+    assert Launch.checked(None, folder, **options).plan.units == 0
+
+    for name in ("estimation", "coefficients", "prediction"):
+        old[name].filter(model=0).write_parquet(folder / f"{name}.parquet")
+    harness.store_rows(None, folder, **options)
+    design = read_manifest(folder)["design"]
+    manifest = read_manifest(harness.store_rows({**design, "models": 3}, folder, **options))
+    assert [run["units"] for run in manifest["history"]] == [9, 4, 4]
+    assert manifest["missing"] == 0
+    assert not (folder / "set-aside").exists()
+    for name, rows in old.items():
+        now = read_table(folder, name).select(rows.columns)
+        assert_frame_equal(now.filter(pl.col("model") < 2) if "model" in now else now, rows, rel_tol=1e-5)
