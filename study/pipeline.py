@@ -151,7 +151,9 @@ def report_study(
         True
     """
     folder = Path(folder).expanduser()
-    return _report(folder, folder, tracking_uri, progress)
+    read_manifest(folder)
+    with mlflow_process(folder, tracking_uri) as mlflow:
+        return _report(folder, mlflow, progress)
 
 
 def refresh_view(folders: list[Path]) -> tuple[str, list[str]]:
@@ -166,18 +168,19 @@ def refresh_view(folders: list[Path]) -> tuple[str, list[str]]:
     if len(folders) > 1:
         home = user_data_path("temporal-tradeoff") / "views" / digest_of(sorted(map(str, folders)))
         home.mkdir(parents=True, exist_ok=True)
-    for folder in folders:
-        try:
-            outcome = _report(folder, home, None, silent)
-        except FolderBusyError:
-            if not (home / DATABASE).exists():
-                raise
-            log.warning("A run is writing to %s, so MLflow shows it as it was before", folder)
-            experiments.update(study_experiments(local_uri(home)))
-            continue
-        if outcome.experiment_id is None:
-            raise StudyError(f"could not log {folder} to MLflow: {outcome.tracking_error}")
-        experiments.add(outcome.experiment_id)
+    with mlflow_process(home, None) as mlflow:
+        for folder in folders:
+            try:
+                outcome = _report(folder, mlflow, silent)
+            except FolderBusyError:
+                if not (home / DATABASE).exists():
+                    raise
+                log.warning("A run is writing to %s, so MLflow shows it as it was before", folder)
+                experiments.update(study_experiments(local_uri(home)))
+                continue
+            if outcome.experiment_id is None:
+                raise StudyError(f"could not log {folder} to MLflow: {outcome.tracking_error}")
+            experiments.add(outcome.experiment_id)
     return local_uri(home), sorted(experiments)
 
 
@@ -193,9 +196,8 @@ def _restore(mlflow: MlflowProcess, folder: Path, out: str | Path, name: str | N
             log.warning("Nothing was taken from MLflow: %s", error)
 
 
-def _report(folder: Path, home: Path, tracking_uri: str | None, progress: Progress) -> Outcome:
-    read_manifest(folder)
-    with locked(folder) as store, mlflow_process(home, tracking_uri) as mlflow:
+def _report(folder: Path, mlflow: MlflowProcess, progress: Progress) -> Outcome:
+    with locked(folder) as store:
         store.merge()
         return _publish(folder, mlflow, progress, Usage())
 

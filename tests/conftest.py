@@ -10,7 +10,6 @@ from pathlib import Path
 
 import psutil
 import pytest
-from polars.testing import assert_frame_equal
 
 from study.progress import silent
 from study.results.folder import read_table
@@ -20,30 +19,23 @@ from study.results.store import locked
 from study.results.summaries import summarise
 from study.results.tables import Results
 from study.results.tracking import MLFLOW_QUIET, open_client
-from study.sweep import environment
+from study.sweep.environment import RAY_LOOPBACK, private_home
 from study.sweep.launch import Launch
 
-WAITING = ("test_scheduling.py", "test_server.py", "test_clusters.py", "test_run.py", "test_explorer.py")
-LONG = """
-name = "long"
-models = 600
-[grid]
-p = 0.3
-sigma = [1.0, 2.0]
-[methods]
-predictors = []
-"""
+WAITING = ("test_server.py", "test_scheduling.py", "test_run.py", "test_explorer.py")
+# Ray gives its workers a low priority, so other tests would starve them.
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
 
 
 class Harness:
     """Helpers for tests that run real studies. Every process that they start is ended by its id."""
 
     @staticmethod
-    def store_rows(design, folder, **options):
-        """Run a design into a folder in this process, with no report and no MLflow."""
+    def store_rows(design, folder, progress=silent, **options):
+        """Run a design into a folder, by default without Ray, with no report and no MLflow."""
         launch = Launch.checked(design, folder, **options)
         with locked(folder) as store:
-            launch.compute(launch.begin(store), store, silent)
+            launch.compute(launch.begin(store), store, progress)
         return folder
 
     @classmethod
@@ -65,7 +57,7 @@ class Harness:
         return client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
 
     @staticmethod
-    def wait_for(condition, seconds=240, pause=0.02):
+    def wait_for(condition, seconds=240, pause=0.1):
         deadline = time.monotonic() + seconds
         while not (value := condition()):
             assert time.monotonic() < deadline, "gave up waiting"
@@ -82,6 +74,23 @@ class Harness:
     def listens(port):
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    @staticmethod
+    def loopback(home):
+        """The variables for a Ray that stays on this machine, with token authentication on."""
+        # The token lies in the home folder, as on a user's machine.
+        (home / ".ray").mkdir(0o700, parents=True)
+        (home / ".ray" / "auth_token").write_text(secrets.token_hex(32))
+        return RAY_LOOPBACK | MLFLOW_QUIET | private_home(home) | {"RAY_AUTH_MODE": "token"}
+
+    @staticmethod
+    def named(processes, part):
+        found = []
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                if part in " ".join(process.cmdline()[:1]):
+                    found.append(process)
+        return found
 
     @staticmethod
     def alive(processes):
@@ -110,40 +119,6 @@ class Harness:
 @pytest.fixture(scope="session")
 def harness():
     return Harness
-
-
-@pytest.fixture(scope="session")
-def long_study(tmp_path_factory):
-    """A design long enough to disturb, and a check that a folder holds its undisturbed results."""
-    design = tmp_path_factory.mktemp("long") / "long.toml"
-    design.write_text(LONG)
-    expected = Harness.without_ray(design, "estimation")
-
-    def check(folder, uri=None):
-        assert_frame_equal(read_table(folder, "estimation"), expected, check_exact=True)
-        assert not (folder / "parts").exists()
-        assert not (folder / "failures.parquet").exists()
-        assert sorted(run.info.run_name for run in Harness.runs(folder, uri)) == [
-            "long",
-            "mle sigma=1.0",
-            "mle sigma=2.0",
-        ]
-
-    return design, check
-
-
-@pytest.fixture
-def loopback(tmp_path, monkeypatch):
-    """The environment for a cluster that stays on this machine, with token authentication on."""
-    variables = environment.RAY_LOOPBACK | MLFLOW_QUIET | environment.private_home(tmp_path / "home")
-    for name, value in {
-        **variables,
-        "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": secrets.token_hex(32),
-    }.items():
-        monkeypatch.setenv(name, value)
-    with environment.on_loopback():
-        yield
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ import threading
 import time
 from contextlib import suppress
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,14 +21,14 @@ from study.results.local_mlflow import DATABASE, local_uri, make_empty, make_usa
 from study.results.parts import part_files
 from study.results.schema import Layout
 from study.results.store import Store
-from study.results.tracking import database_file, digest_of, find_runs, open_client
+from study.results.tracking import database_file, digest_of, find_runs, is_server, open_client
 from study.results.view import View
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-_OPTIONAL_FOR_MLFLOW = ("pandas", "pyarrow", "scipy")
-"""It loads these if it finds them, which takes a quarter of its import. A folder's database needs none."""
+_OPTIONAL_FOR_MLFLOW = ("pandas", "scipy")
+"""It loads these if it finds them, which takes a quarter of its import. Logging needs neither."""
 _SEND_EVERY = 1.0, 60.0
 """The least and most seconds between bundles of parts. In between, a fiftieth of the time so far."""
 
@@ -47,10 +48,10 @@ class Publisher:
 
     def prepare(self) -> None:
         """The slow steps that need no study and write nothing to its folder."""
-        hidden = [] if self._uri else [name for name in _OPTIONAL_FOR_MLFLOW if name not in sys.modules]
+        # An artifact store on HDFS needs PyArrow.
+        hidden = {*_OPTIONAL_FOR_MLFLOW, *([] if self._uri else ["pyarrow"])} - sys.modules.keys()
         sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
-        import mlflow.store.tracking.sqlalchemy_store  # noqa: F401
-
+        import_module("mlflow" if is_server(self._uri) else "mlflow.store.tracking.sqlalchemy_store")
         for name in hidden:
             del sys.modules[name]
         if not self._uri and not (self._home / DATABASE).exists():

@@ -116,15 +116,17 @@ def explain(error: Exception) -> str:
     return re.sub(r"://\S*@", "://", f"{type(error).__name__}: {error}".splitlines()[0])
 
 
-def is_server(uri: str) -> bool:
+def is_server(uri: str | None) -> bool:
     """Whether the store behind `uri` keeps artifacts itself, which a bare database does not."""
-    return uri.startswith(("http", "databricks"))
+    return uri is not None and uri.startswith(("http", "databricks"))
 
 
 def database_file(uri: str) -> Path | None:
+    if not uri.startswith("sqlite:"):
+        return None
     from sqlalchemy import make_url
 
-    return Path(make_url(uri).database or "") if uri.startswith("sqlite:") else None
+    return Path(make_url(uri).database or "")
 
 
 def artifact_root(folder: Path) -> str:

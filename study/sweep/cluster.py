@@ -40,7 +40,6 @@ _DRIVER = {
     # A failed stage also fails those that follow it, and the runner reports the first only.
     "RAY_IGNORE_UNHANDLED_ERRORS": "1",
 }
-_NO_METRICS = {"RAY_enable_metrics_collection": "0", "RAY_task_events_report_interval_ms": "0"}
 
 
 def is_private(address: str | None) -> bool:
@@ -129,17 +128,17 @@ def _own_token() -> Iterator[None]:
 
 
 def _start_private(cpus: int | None, gpus: bool, modules: set[Path]) -> set[psutil.Process]:
-    """Start a Ray on loopback, and give its processes."""
-    before = set(psutil.Process().children(recursive=True))
+    """Start a Ray on loopback, and give the processes that run it."""
+    before = set(psutil.Process().children())
     variables = private_home(Path(cache_folder(), "ray-home")) | thread_limits(1)
     # Of the driver's `sys.path`, Ray gives its workers only the current folder and the script's.
     inherited = {Path.cwd(), Path(sys.argv[0]).absolute().parent}
     if folders := sorted(map(str, {path.parent for path in modules} - inherited)):
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), *folders]))
-    with temporarily(variables | _NO_METRICS), lean_head():
+    with temporarily(variables), lean_head():
         options = {"num_cpus": cpus, "num_gpus": None if gpus else 0, "include_dashboard": False}
         _init("start a local Ray (--no-ray runs without it)", address="local", **options)
-    return set(psutil.Process().children(recursive=True)) - before
+    return set(psutil.Process().children()) - before
 
 
 def check_sendable(parts: Sequence[Part]) -> None:

@@ -12,6 +12,12 @@ RAY_LOOPBACK = {
     # Not a URL, so the one report that a head sends with statistics off fails before a socket opens.
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
 }
+_LEAN = {
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    # A task's worker waits while its actor fits. Ray would end it after a second, and then start another.
+    "RAY_kill_idle_workers_interval_ms": "0",
+}
 HOME = "USERPROFILE" if os.name == "nt" else "HOME"
 """The variable that says where `~` is."""
 USER_HOME = "STUDY_USER_HOME"
@@ -72,6 +78,7 @@ def lean_head() -> Iterator[None]:
 
     unused = ("start_api_server", "start_monitor", "start_log_monitor")
     with (
+        temporarily(_LEAN),
         patch.multiple("ray._private.node.Node", **dict.fromkeys(unused, lambda *_, **__: None)),
         patch("ray._private.utils.get_dashboard_dependency_error", ImportError),
     ):

@@ -11,7 +11,7 @@ JOB_RESULTS = "~/study-results"
 
 def home_is_mlflow(tracking_uri: str | None) -> bool:
     """Whether results must reach the server, since the job's head may be gone at any time."""
-    return bool(tracking_uri and is_server(tracking_uri) and inside_job())
+    return is_server(tracking_uri) and inside_job()
 
 
 def results_folder(out: str | Path, tracking_uri: str | None) -> Path:

@@ -1,7 +1,12 @@
-"""Ends a private Ray's processes if their driver is killed. Left alone, Ray's agents linger for a minute."""
+"""Ends a private Ray's processes if their driver is killed.
+
+Left alone, Ray's agents linger for a minute. Its idle workers stay for good wherever orphans go to another
+process than the first, as in a desktop session.
+"""
 
 import subprocess
 import sys
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -10,7 +15,7 @@ import psutil
 
 @contextmanager
 def guarding(processes: Iterable[psutil.Process]) -> Iterator[None]:
-    """Until the block ends, the death of this process takes `processes` with it."""
+    """Until the block ends, the death of this process takes `processes` and their children with it."""
     command = [sys.executable, "-P", __file__, *(str(process.pid) for process in processes)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as watchdog:
         try:
@@ -21,11 +26,18 @@ def guarding(processes: Iterable[psutil.Process]) -> Iterator[None]:
 
 def _watch(pids: Iterable[str]) -> None:
     # Taken now, a handle refuses to signal another process that later gets the same id.
-    processes = []
+    parents = set()
     for pid in pids:
         with suppress(psutil.NoSuchProcess):
-            processes.append(psutil.Process(int(pid)))
-    sys.stdin.read()
+            parents.add(psutil.Process(int(pid)))
+    processes, driver = set(parents), threading.Thread(target=sys.stdin.read)
+    driver.start()
+    # The parents die with the driver, and their children can then no longer be told.
+    while driver.is_alive():
+        for parent in parents:
+            with suppress(psutil.NoSuchProcess):
+                processes.update(parent.children())
+        driver.join(1)
     for process in processes:
         with suppress(psutil.NoSuchProcess):
             process.kill()

@@ -10,10 +10,14 @@ import threading
 from contextlib import ExitStack, contextmanager
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
+import yaml
 from polars.testing import assert_frame_equal
+from typer.testing import CliRunner
 
+from study.cli.app import app
 from study.results.artifacts import fetch_study
 from study.results.folder import read_layout, read_manifest, read_table
 from study.results.local_mlflow import local_uri, make_empty
@@ -21,6 +25,8 @@ from study.results.publisher import Publisher
 from study.results.tracking import MLFLOW_QUIET, find_runs, open_client
 from study.sweep import environment
 
+ROOT = Path(__file__).parents[2]
+INSIDE_JOB = {"RAY_JOB_CONFIG_JSON_ENV_VAR": "{}"}
 WEED = shutil.which("weed")
 needs_s3 = pytest.mark.skipif(not WEED, reason="put SeaweedFS's `weed` on the PATH: see .ci/run")
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -42,13 +48,17 @@ estimators = ["mle", "gated:fit"]
 predictors = []
 """
 GATED = """
-import os, threading
+import os, time
 
 def fit(states, trials, successes):
-    if os.environ.get("GATED"):
-        threading.Event().wait()
+    while not os.path.exists(GATE):
+        time.sleep(0.1)
     return 0.0 * states[0]
 """
+
+
+def command(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)))
 
 
 @contextmanager
@@ -102,62 +112,109 @@ def server(harness, tmp_path_factory):
         yield f"http://127.0.0.1:{port}"
 
 
+def autoscaling_config(gcs):
+    """Up to two workers, which Ray's autoscaler starts on this machine."""
+    worker = {"resources": {"CPU": 1, "object_store_memory": 500_000_000}, "node_config": {}}
+    no_commands = "initialization setup head_setup worker_setup head_start_ray worker_start_ray"
+    return {
+        "cluster_name": "fake",
+        "max_workers": 2,
+        "idle_timeout_minutes": 0.05,
+        "upscaling_speed": 1.0,
+        "provider": {
+            "type": "fake_multinode",
+            "gcs_address": f"127.0.0.1:{gcs}",
+            "use_node_id_as_ip": True,
+            "disable_node_updaters": True,
+            "disable_launch_config_check": True,
+        },
+        "head_node_type": "ray.head.default",
+        "available_node_types": {
+            "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
+            "cpu": worker | {"min_workers": 0, "max_workers": 2},
+        },
+        "file_mounts_sync_continuously": False,
+        **{key: {} for key in ("auth", "docker", "file_mounts")},
+        **{key: [] for key in ("cluster_synced_files", "rsync_exclude", "rsync_filter")},
+        **{f"{kind}_commands": [] for kind in no_commands.split()},
+    }
+
+
 @contextmanager
-def job_on_new_head(harness, home, arguments, variables):
-    """A submitted job. Leaving kills its head with all its processes, and deletes the head's disk."""
+def autoscaling_head(harness, home):
+    """A head with no CPUs. Yields a way to submit a job from a folder, and one to count the workers."""
     gcs, dashboard, agent, client = (harness.free_port() for _ in range(4))
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as ray_folder:
-        variables = os.environ | environment.private_home(home) | {"RAY_TMPDIR": ray_folder, **variables}
-        with harness.started(
-            *(*RAY, "start", "--head", "--block", "--num-cpus=2", "--node-ip-address=127.0.0.1"),
+    variables = os.environ | harness.loopback(home)
+    (home / "fake.yaml").write_text(yaml.safe_dump(autoscaling_config(gcs)))
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as ray_folder,
+        harness.started(
+            *(*RAY, "start", "--head", "--block", "--num-cpus=0", "--node-ip-address=127.0.0.1"),
             *(f"--port={gcs}", "--dashboard-host=127.0.0.1", f"--dashboard-port={dashboard}"),
             *(f"--dashboard-agent-listen-port={agent}", f"--ray-client-server-port={client}"),
-            env=variables,
-            cwd=home.parent,
+            *(f"--autoscaling-config={home / 'fake.yaml'}", "--include-log-monitor=false"),
+            env=variables
+            | {"RAY_FAKE_CLUSTER": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1", "RAY_TMPDIR": ray_folder},
             **QUIET,
-        ):
-            harness.wait_for(lambda: all(map(harness.listens, (dashboard, agent))))
-            submit = (*RAY, "job", "submit", f"--address=http://127.0.0.1:{dashboard}", "--", sys.executable)
-            with harness.started(*submit, "-m", "study", "run", *arguments, stderr=subprocess.STDOUT) as job:
-                yield job
-    shutil.rmtree(home / "study-results")
+        ) as head,
+    ):
+
+        def submit(folder, *entry):
+            options = f"--address=http://127.0.0.1:{dashboard}", f"--working-dir={folder}"
+            command = *RAY, "job", "submit", *options, "--", sys.executable, *entry
+            return harness.started(*command, env=variables, stderr=subprocess.STDOUT)
+
+        def workers():
+            return len(harness.named(harness.alive(head.children(recursive=True)), "raylet/raylet")) - 1
+
+        harness.wait_for(lambda: all(map(harness.listens, (dashboard, agent))))
+        yield submit, workers
 
 
-@needs_s3
-def test_a_job_whose_head_is_killed_and_replaced_ends_with_the_same_tables(
-    harness, server, loopback, tmp_path, monkeypatch
+def test_a_job_that_loses_its_head_grows_a_new_cluster_and_delivers_the_same_tables(
+    harness, server, tmp_path, monkeypatch
 ):
-    (tmp_path / "gated.py").write_text(GATED)
-    (design := tmp_path / "survivor.toml").write_text(JOB)
-    monkeypatch.syspath_prepend(tmp_path)
-    expected = harness.store_rows(design, tmp_path / "expected")
-    client, arguments = open_client(server), (design, "--out", "survivor", "--tracking-uri", server)
+    upload, gate = tmp_path / "upload", tmp_path / "gate"
+    for name in ("study", "jobs"):
+        shutil.copytree(ROOT / name, upload / name)
+    (upload / "gated.py").write_text(f"GATE = {str(gate)!r}{GATED}")
+    (upload / "survivor.toml").write_text(JOB)
+    entry = "jobs/run.py", "survivor.toml", "--out", "survivor", "--tracking-uri", server
+    client = open_client(server)
 
     def parents():
         return [run for run in find_runs(client, "study.key", "parent") if run.info.run_name == "survivor"]
 
-    with job_on_new_head(harness, tmp_path / "first", arguments, {"GATED": "1"}) as job:
-        harness.wait_for(
-            lambda: (
-                job.poll() is not None
-                or any(client.list_artifacts(run.info.run_id, "parts") for run in parents())
-            ),
-            pause=1,
-        )
-        assert job.poll() is None, job.communicate()[0]
+    def has_sent_parts():
+        return any(client.list_artifacts(run.info.run_id, "parts") for run in parents())
+
+    # All that matters of the first head is the job's own process, and a disk that the second cannot see.
+    first_head = os.environ | environment.private_home(tmp_path / "first") | INSIDE_JOB
+    with harness.started(*entry, "--no-ray", cwd=upload, env=first_head) as job:
+        harness.wait_for(lambda: job.poll() is not None or has_sent_parts(), pause=1)
+        assert job.poll() is None, job.communicate()
+    shutil.rmtree(tmp_path / "first" / "study-results")
     assert [run.info.status for run in parents()] == ["RUNNING"]
     fetch_study("survivor", server, tmp_path / "partial")
     assert 4 <= (missing := read_manifest(tmp_path / "partial")["missing"]) < 8
 
-    with job_on_new_head(harness, tmp_path / "second", (*arguments, "--no-ray"), {}) as job:
-        printed, _ = job.communicate(timeout=400)
-        assert job.returncode == 0, printed
+    with autoscaling_head(harness, tmp_path / "second") as (submit, workers):
+        assert workers() == 0
+        with submit(upload, *entry) as job:
+            harness.wait_for(lambda: workers() == 2 or job.poll() is not None, pause=0.5)
+            gate.touch()
+            grew, (printed, _) = workers(), job.communicate(timeout=400)
+        assert (job.returncode, grew) == (0, 2), printed
+        harness.wait_for(lambda: workers() == 0, pause=0.5)
     assert f"Computed {missing} units" in printed
     (parent,) = parents()
     assert parent.info.status == "FINISHED"
-    run_id = parent.info.run_id
+    run_id, fetched = parent.info.run_id, tmp_path / "fetched"
     assert not any(client.list_artifacts(run_id, run.path) for run in client.list_artifacts(run_id, "parts"))
-    fetch_study("survivor", server, fetched := tmp_path / "fetched")
+    assert len(client.search_runs([parent.info.experiment_id])) == 3
+    assert "Report: " in command("fetch", "survivor", "--tracking-uri", server, "--out", fetched).output
+    monkeypatch.setattr(sys, "path", [*sys.path, str(upload)])
+    expected = harness.store_rows(upload / "survivor.toml", tmp_path / "expected")
     for table in read_layout(expected).tables:
         assert_frame_equal(read_table(fetched, table), read_table(expected, table), check_exact=True)
     assert (fetched / "report.html").is_file()
@@ -219,18 +276,20 @@ def test_a_rate_limit_is_waited_out(harness, server, tmp_path):
     assert read_table(tmp_path / "fetched", "estimation").equals(read_table(folder, "estimation"))
 
 
-def test_a_job_and_a_report_fail_if_their_server_never_answers(study_command, tmp_path):
+def test_a_job_and_a_report_fail_if_their_server_never_answers(tmp_path, caplog):
     (design := tmp_path / "design.toml").write_text(JOB.replace(', "gated:fit"', ""))
-    job = {"RAY_JOB_CONFIG_JSON_ENV_VAR": "{}", "MLFLOW_HTTP_REQUEST_TIMEOUT": "1"}
-    variables = os.environ | environment.private_home(tmp_path) | job
-    with socket.create_server(("127.0.0.1", 0)) as mute:
+    patience = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "1", "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0"}
+    with (
+        environment.temporarily(environment.private_home(tmp_path) | INSIDE_JOB | patience),
+        socket.create_server(("127.0.0.1", 0)) as mute,
+    ):
         options = "--no-ray", "--tracking-uri", f"http://me:secret@127.0.0.1:{mute.getsockname()[1]}"
-        early = study_command("run", design, "--out", "relative", *options, env=variables)
-        late = study_command("run", design, "--out", tmp_path / "absolute", *options, env=variables)
-        report = study_command("report", tmp_path / "absolute", *options[1:], env=variables)
-    assert (early.returncode, late.returncode, report.returncode) == (1, 1, 1)
+        early = command("run", design, "--out", "relative", *options)
+        late = command("run", design, "--out", tmp_path / "absolute", *options)
+        report = command("report", tmp_path / "absolute", *options[1:])
+    assert (early.exit_code, late.exit_code, report.exit_code) == (1, 1, 1)
     assert "MLflow was not updated" in report.stderr
-    assert "results go to MLflow, which failed" in early.stderr
-    assert "results are on the head only" in late.stderr
+    assert "results go to MLflow, which failed" in str(early.exception)
+    assert "results are on the head only" in str(late.exception)
     assert len(read_table(tmp_path / "absolute", "estimation")) == 4
-    assert "secret" not in early.stderr + late.stderr
+    assert "secret" not in f"{early.exception}{late.output}{report.output}{caplog.text}"

@@ -13,12 +13,17 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+import tomli_w
 from polars.testing import assert_frame_equal
+from typer.testing import CliRunner
 
 import study
+from study.cli.app import app
 from study.pipeline import refresh_view
+from study.results.contents import stored_keys
 from study.results.folder import read_manifest, read_table
 
+ROOT = Path(__file__).parents[2]
 PLUGIN = """
 import os
 import numpy as np
@@ -34,6 +39,20 @@ class Fussy:
 
     def update(self, src, dst, time):
         np.add.at(self.counts, dst, 1)
+"""
+BROKEN_FIRST_WORKER = """
+import os, sys
+
+class Breaker:
+    def find_spec(self, name, path, target=None):
+        if name == "study.sweep.work" and "default_worker" in sys.argv[0]:
+            if not os.path.exists(MARK):
+                open(MARK, "w").write(str(os.getpid()))
+            if open(MARK).read() == str(os.getpid()):
+                raise ImportError("this worker's files are gone")
+
+MARK = os.path.join(os.path.dirname(__file__), "broken")
+sys.meta_path.insert(0, Breaker())
 """
 DESIGN = """
 name = "mixed"
@@ -53,12 +72,13 @@ runs = 1
 """
 
 
-def test_a_study_survives_failing_units_and_a_dead_mlflow_and_is_then_extended(
+def test_a_study_survives_failing_units_a_broken_worker_and_a_dead_mlflow_and_is_then_extended(
     study_command, harness, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "fussy.py").write_text(PLUGIN)
+    (tmp_path / "sitecustomize.py").write_text(BROKEN_FIRST_WORKER)
     rng = np.random.default_rng(0)
     pl.DataFrame(
         {"src": rng.integers(0, 20, 500), "dst": rng.geometric(0.2, 500), "time": range(500)}
@@ -68,16 +88,20 @@ def test_a_study_survives_failing_units_and_a_dead_mlflow_and_is_then_extended(
     design.write_text(DESIGN.format(models=1, sigma=[1]))
     monkeypatch.setenv("FUSSY", "1")
     down = f"http://me:secret@127.0.0.1:{harness.free_port()}"
-    first = study_command("run", design, "--out", out, "--cpus", 1, "--tracking-uri", down)
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(tmp_path)])}
+    first = study_command("run", design, "--out", out, "--cpus", 1, "--tracking-uri", down, env=variables)
     assert first.returncode == 1, first.stderr
-    assert "MLflow was not updated" in first.stderr
+    assert (tmp_path / "broken").exists()
+    for line in ("s] running: ", "fussy:Fussy failed on a unit: SystemExit", "MLflow was not updated"):
+        assert line in first.stderr
+    assert "Traceback" not in first.stderr
     assert "secret" not in first.stdout + first.stderr
     assert read_manifest(out)["missing"] == 1
     (failure,) = read_table(out, "failures").iter_rows(named=True)
     assert failure["error"] == "SystemExit: four nodes are too few"
     assert json.loads(failure["unit"])["predictor"] == "fussy:Fussy"
     assert [len(read_table(out, name)) for name in ("estimation", "prediction", "evaluation")] == [4, 3, 1]
-    assert study_command(*shlex.split(failure["replay"])[1:]).stderr == "four nodes are too few\n"
+    assert CliRunner().invoke(app, shlex.split(failure["replay"])[1:]).output == "four nodes are too few\n"
 
     monkeypatch.delenv("FUSSY")
     design.write_text(DESIGN.format(models=2, sigma=[1, 30]))
@@ -109,11 +133,11 @@ def test_a_study_survives_failing_units_and_a_dead_mlflow_and_is_then_extended(
     assert {"design.toml", "estimation.parquet", "figures", "report.html"} <= artifacts
 
 
-def test_a_run_that_is_interrupted_and_then_killed_resumes_to_the_same_tables(
-    study_command, harness, long_study, tmp_path
-):
-    design, check = long_study
-    arguments = ("run", design, "--out", tmp_path, "--cpus", 1)
+def test_a_run_that_is_interrupted_and_then_killed_resumes_to_the_same_tables(harness, tmp_path):
+    grid, methods = {"nodes": 3, "p": 0.5, "sigma": 1}, {"estimators": [], "predictors": "edgebank"}
+    design = {"name": "long", "models": 100_000, "grid": grid, "methods": methods}
+    (tmp_path / "long.toml").write_text(tomli_w.dumps(design))
+    arguments = ("run", tmp_path / "long.toml", "--out", tmp_path, "--cpus", 1)
     for ending in (signal.SIGINT, signal.SIGKILL):
         with harness.started("-m", "study", *arguments) as driver:
             harness.wait_for(lambda: list(tmp_path.glob("parts/*.zip")))
@@ -127,7 +151,9 @@ def test_a_run_that_is_interrupted_and_then_killed_resumes_to_the_same_tables(
         assert {
             end.ip.removeprefix("::ffff:") for found in sockets for end in (found.laddr, found.raddr) if end
         } <= {"127.0.0.1", "::1"}
-        assert 0 < read_manifest(tmp_path)["missing"] == 1200 - len(read_table(tmp_path, "estimation")) < 1200
+        assert (
+            read_manifest(tmp_path)["missing"] == 100_000 - len(read_table(tmp_path, "prediction")) < 100_000
+        )
         page = (tmp_path / "report.html").read_text()
         assert "incomplete" in page
         assert ("out of date" in page) == (ending == signal.SIGKILL)
@@ -135,37 +161,24 @@ def test_a_run_that_is_interrupted_and_then_killed_resumes_to_the_same_tables(
             "KILLED"
         }
 
-    resumed = study_command(*arguments[:-2], "--no-ray")
-    assert resumed.returncode == 0, resumed.stderr
-    assert "Computed 1,200" not in resumed.stdout
-    check(tmp_path)
+    design["models"] = len(stored_keys(tmp_path, "prediction")) + 5
+    harness.log(harness.store_rows(design, tmp_path))
+    assert read_manifest(tmp_path)["history"][-1]["units"] == 5
+    assert_frame_equal(
+        read_table(tmp_path, "prediction"), harness.without_ray(design, "prediction"), check_exact=True
+    )
+    assert not (tmp_path / "parts").exists()
+    assert {run.info.run_name: run.info.status for run in harness.runs(tmp_path)} == {
+        "long": "FINISHED",
+        "edgebank": "FINISHED",
+    }
 
 
-BROKEN_FIRST_WORKER = """
-import os, sys
-
-class Breaker:
-    def find_spec(self, name, path, target=None):
-        if name == "study.sweep.work" and "default_worker" in sys.argv[0]:
-            if not os.path.exists(MARK):
-                open(MARK, "w").write(str(os.getpid()))
-            if open(MARK).read() == str(os.getpid()):
-                raise ImportError("this worker's files are gone")
-
-MARK = os.path.join(os.path.dirname(__file__), "broken")
-sys.meta_path.insert(0, Breaker())
-"""
-
-
-def test_a_worker_that_cannot_import_is_replaced(study_command, tmp_path, monkeypatch):
-    (tmp_path / "sitecustomize.py").write_text(BROKEN_FIRST_WORKER)
-    design = "models = 2\n[grid]\nnodes = 3\np = 0.5\nsigma = 1\nhorizon = 200\n[methods]\nestimators = []"
-    (tmp_path / "design.toml").write_text(design)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    result = study_command("run", tmp_path / "design.toml", "--out", tmp_path / "out", "--cpus", 1)
-    assert result.returncode == 0, result.stderr
-    assert (tmp_path / "broken").exists()
-    assert len(read_table(tmp_path / "out", "prediction")) == 2
+def test_a_ray_that_cannot_start_takes_one_line(harness, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("RAY_TMPDIR", str(tmp_path / "file"))
+    with pytest.raises(study.StudyError, match=r"^cannot start a local Ray.*$"):
+        harness.store_rows({"models": 1}, tmp_path / "out", ray=True)
 
 
 UNTOUCHED = """

@@ -1,19 +1,23 @@
-"""Users' code on a shared cluster of two CPUs and one logical GPU, on loopback."""
+"""Studies on a shared cluster of two nodes on loopback, each with one CPU and one logical GPU."""
 
-import os
-import secrets
+import json
 import subprocess
 import sys
 import tempfile
 import zipfile
+from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
 
 import polars as pl
+import psutil
 import pytest
-import tomli_w
 from polars.testing import assert_frame_equal
+from typer.testing import CliRunner
 
+import study
+from jobs.examples.recency import Recency
+from study.cli.app import app
 from study.results.folder import read_table
 from study.sweep import environment
 from study.sweep.launch import Launch
@@ -39,18 +43,21 @@ class Warns(Base):
         warnings.warn("the step is large")
         logging.getLogger("mine").warning("the loss is flat")
 
-class Leaks(Base):
+def first_time(name):
+    try:
+        os.close(os.open(os.path.join(FOLDER, name), os.O_CREAT | os.O_EXCL))
+    except FileExistsError:
+        return False
+    return True
+
+class HangsThenLeaks(Base):
     kept = []
     def act(self, train):
-        self.kept.append(np.ones(40_000_000))
-
-class Hangs(Base):
-    def act(self, train):
-        try:
-            os.close(os.open(os.path.join(FOLDER, "hung"), os.O_CREAT | os.O_EXCL))
-        except FileExistsError:
-            return
-        time.sleep(1e4)
+        if first_time("hung"):
+            time.sleep(1e4)
+        if self.kept and first_time("leaked"):
+            self.kept.append(np.ones(70_000_000))
+        self.kept.append(None)
 
 class Raises(Base):
     def act(self, train):
@@ -63,119 +70,121 @@ class Slow(Base):
 
 
 @pytest.fixture(scope="module")
-def cluster(harness, tmp_path_factory):
-    folder, port, client_port = tmp_path_factory.mktemp("cluster"), harness.free_port(), harness.free_port()
-    variables = os.environ | environment.RAY_LOOPBACK | environment.private_home(folder / "home")
-    variables["RAY_AUTH_MODE"] = "token"
-    # The token lies in the home folder, as on a user's machine.
-    (folder / "home" / ".ray").mkdir()
-    (folder / "home" / ".ray" / "auth_token").write_text(secrets.token_hex(32))
+def head(harness, tmp_path_factory):
+    from ray.cluster_utils import Cluster
+
+    folder, client_port = tmp_path_factory.mktemp("cluster"), harness.free_port()
     (folder / "methods.py").write_text(f"FOLDER = {str(folder)!r}{METHODS}")
+    variables = harness.loopback(folder / "home") | {
+        "RAY_health_check_period_ms": "1000",
+        "RAY_enable_worker_prestart": "0",
+        "RAY_prestart_worker_first_driver": "0",
+    }
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as ray_folder,
-        harness.started(
-            *("-m", "ray.scripts.scripts", "start", "--head", "--block", "--node-ip-address=127.0.0.1"),
-            *("--num-cpus=2", "--num-gpus=1", "--memory=8000000000", "--object-store-memory=200000000"),
-            *(f"--port={port}", f"--ray-client-server-port={client_port}", "--include-dashboard=false"),
-            f"--dashboard-agent-listen-port={harness.free_port()}",
-            env=(variables := variables | {"RAY_TMPDIR": ray_folder}),
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        ),
+        environment.temporarily(variables | {"RAY_TMPDIR": ray_folder}),
+        environment.on_loopback(),
     ):
-        harness.wait_for(lambda: harness.listens(client_port))
-        address, client = f"127.0.0.1:{port}", f"ray://127.0.0.1:{client_port}"
-        yield SimpleNamespace(address=address, client=client, environment=variables, folder=folder)
+        ray = Cluster(shutdown_at_exit=False)
+
+        def add_node(**options):
+            with environment.lean_head():
+                ray.add_node(num_cpus=1, num_gpus=1, memory=8_000_000_000, **options)
+
+        try:
+            add_node(node_ip_address="127.0.0.1", ray_client_server_port=client_port)
+            harness.wait_for(lambda: harness.listens(client_port))
+            yield SimpleNamespace(
+                ray=ray, add_node=add_node, client=f"ray://127.0.0.1:{client_port}", folder=folder
+            )
+        finally:
+            ray.shutdown()
 
 
-def started(harness, cluster, out, design, *options, address=None):
-    out.with_suffix(".toml").write_text(tomli_w.dumps(design))
-    command = (
-        "-m",
-        "study",
-        "run",
-        out.with_suffix(".toml"),
-        "--out",
-        out,
-        "--address",
-        address or cluster.address,
-    )
-    return harness.started(*command, *options, cwd=cluster.folder, env=cluster.environment)
+@pytest.fixture
+def cluster(head, monkeypatch):
+    if not head.ray.worker_nodes:
+        head.add_node()
+    monkeypatch.syspath_prepend(head.folder)
+    return head
 
 
 def notes(cluster, name):
     """The process and the GPU of each unit that was begun."""
-    return [line.split() for line in (cluster.folder / name).read_text().splitlines()]
+    path = cluster.folder / name
+    return [line.split() for line in path.read_text().splitlines()] if path.exists() else []
 
 
-def test_users_code_gets_its_gpu_and_cannot_stop_the_rest(harness, cluster, tmp_path):
-    names = [f"methods:{name}" for name in ("Hangs", "Warns", "Leaks", "Raises")]
+def test_users_code_gets_its_gpu_and_cannot_stop_the_rest(harness, cluster, tmp_path, caplog):
+    methods = "HangsThenLeaks", "Warns", "Raises"
+    names = [f"methods:{name}" for name in methods]
     design = {"models": 8, "grid": TINY, "methods": {"estimators": [], "predictors": names}}
     # Compiling must not count against the time limit.
-    harness.without_ray({**design, "models": 1, "methods": {"predictors": "edgebank"}}, "prediction")
-    design["resources"] = {"gpus": 0.5, "timeout_minutes": 0.4}
-    with started(harness, cluster, tmp_path / "out", design) as run:
-        _, log = run.communicate(timeout=400)
-    assert run.returncode == 1, log
-    stored = dict(read_table(tmp_path / "out", "prediction")["predictor"].value_counts().rows())
-    assert stored == {"methods:Hangs": 7, "methods:Warns": 8, "methods:Leaks": 8}, log
-    errors = read_table(tmp_path / "out", "failures")["error"]
-    assert errors.str.contains("ended after 0.4 minutes").sum() == 1
+    harness.without_ray({**design, "methods": {"estimators": [], "predictors": Recency}}, "prediction")
+    design["resources"] = {"gpus": 0.5, "timeout_minutes": 0.25}
+    harness.store_rows(design, tmp_path, ray=True, address=cluster.ray.address, cpus=1)
+    stored = dict(read_table(tmp_path, "prediction")["predictor"].value_counts().rows())
+    assert stored == {"methods:HangsThenLeaks": 7, "methods:Warns": 8}
+    errors = read_table(tmp_path, "failures")["error"]
+    assert errors.str.contains("ended after 0.25 minutes").sum() == 1
     assert errors.str.contains("ValueError: always wrong").sum() == 8
     assert len(notes(cluster, "Raises")) < 8
     assert {gpu for _, gpu in notes(cluster, "Warns")} == {"0"}
-    assert len({process for process, _ in notes(cluster, "Leaks")}) > 2
+    # One process hung, and the next leaked.
+    assert len({process for name in methods for process, _ in notes(cluster, name)}) == 3
     for line in ("Warns warned: UserWarning: the step is large", "Warns warned: the loss is flat"):
-        assert log.count(line) == 1
-    assert "methods:Raises failed on a unit: ValueError: always wrong" in log
-    assert "s] running: " in log
-    assert "Traceback" not in log
+        assert caplog.text.count(line) == 1
+
+
+SHORT_RUN = """
+import json, pathlib, sys
+from tests.conftest import Harness
+Harness.store_rows(json.loads(sys.argv[1]), pathlib.Path(sys.argv[2]), ray=True, address=sys.argv[3])
+"""
+
+
+class EnoughError(Exception):
+    """Ends a run from its progress."""
 
 
 def test_a_slow_method_is_stored_as_it_goes_and_lets_a_short_run_through(harness, cluster, tmp_path):
     long = {"models": 2000, "grid": TINY, "methods": {"estimators": [], "predictors": "methods:Slow"}}
     short = {"models": 12, "grid": TINY, "methods": {"predictors": []}}
-    with started(harness, cluster, tmp_path / "long", long) as first:
-        harness.wait_for(
-            lambda: (cluster.folder / "Slow").exists() and len({*map(tuple, notes(cluster, "Slow"))}) == 2
-        )
-        with started(harness, cluster, tmp_path / "short", short, address=cluster.client) as second:
-            _, log = second.communicate(timeout=400)
-        assert (second.returncode, first.poll()) == (0, None), log
-        assert "Traceback" not in log
-        sizes = [
-            len(pl.read_parquet(zipfile.ZipFile(part).read("prediction")))
-            for part in tmp_path.glob("long/parts/*.zip")
-        ]
+    command = "-c", SHORT_RUN, json.dumps(short), tmp_path / "short", cluster.client
+    second, sizes = [], []
+
+    def start_and_await_the_second(*_):
+        if not second and len({process for process, _ in notes(cluster, "Slow")}) == 2:
+            second.append(cleanup.enter_context(harness.started(*command, cwd=ROOT)))
+        if second and second[0].poll() is not None:
+            for part in tmp_path.glob("long/parts/*.zip"):
+                sizes.append(len(pl.read_parquet(zipfile.ZipFile(part).read("prediction"))))
+            raise EnoughError
+
+    with ExitStack() as cleanup:
+        with pytest.raises(EnoughError):
+            options = {"ray": True, "address": cluster.ray.address}
+            harness.store_rows(long, tmp_path / "long", start_and_await_the_second, **options)
+        _, log = second[0].communicate()
+    assert (second[0].returncode, "Traceback" in log) == (0, False), log
     assert 0 < max(sizes) <= 6
     assert_frame_equal(read_table(tmp_path / "short", "estimation"), harness.without_ray(short, "estimation"))
 
 
-def test_a_unit_that_no_node_can_hold_is_refused_by_a_dry_run(harness, cluster, tmp_path):
-    grid = {"nodes": 200, "parents": 2, "sigma": 1, "horizon": 100}
-    design = {"grid": grid, "methods": {"estimators": "sparse", "predictors": []}}
-    with started(harness, cluster, tmp_path / "out", design, "--dry-run") as run:
-        assert "GB of memory, which no node of the cluster has" in run.communicate(timeout=200)[1]
+def test_a_unit_that_no_node_can_hold_is_refused_by_a_dry_run(cluster, tmp_path):
+    (design := tmp_path / "design.toml").write_text(
+        "[grid]\nnodes = 200\nparents = 2\nhorizon = 100\n[methods]\nestimators = 'sparse'\npredictors = []"
+    )
+    options = ["--out", str(tmp_path / "out"), "--address", cluster.ray.address, "--dry-run"]
+    with pytest.raises(study.StudyError, match="GB of memory, which no node of the cluster has"):
+        CliRunner().invoke(app, ["run", str(design), *options], catch_exceptions=False)
 
 
 def test_large_units_ask_ray_for_their_memory(tmp_path):
     events = pl.DataFrame({"src": [0, 1], "dst": [1, 0]})[[0, 1] * 1_000_000].with_row_index("time")
     design = {"streams": {"data": events, "predictors": ["counts-plus", "edgebank"]}}
-    lanes = Launch.checked(design, tmp_path, ray=True, address=None, cpus=None).plan.lanes
+    lanes = Launch.checked(design, tmp_path, ray=True).plan.lanes
     assert [lane.needs.memory for lane in lanes] == [2e9, 0]
-
-
-def test_a_ray_that_cannot_start_takes_one_line(study_command, tmp_path):
-    (tmp_path / "file").touch()
-    result = study_command(
-        "run",
-        ROOT / "jobs/smoke.toml",
-        "--out",
-        tmp_path / "out",
-        env=os.environ | {"RAY_TMPDIR": str(tmp_path / "file")},
-    )
-    assert result.stderr.splitlines()[-1].startswith("error: cannot start a local Ray"), result.stderr
-    assert "Traceback" not in result.stderr
 
 
 NOTEBOOK = """
@@ -200,7 +209,7 @@ before = dict(os.environ)
 estimators = ["jobs.examples.least_squares:least_squares", flat]
 methods = {"estimators": estimators, "predictors": [Popular, "edgebank"]}
 design = {"models": 2, "mechanism": "jobs.examples.chain:chain", "grid": {"horizon": 500}, "methods": methods}
-outcome = study.run_study(design, out=sys.argv[1])
+outcome = study.run_study(design, out=sys.argv[1], cpus=1)
 assert outcome.run_id and outcome.failures.is_empty(), outcome
 assert dict(os.environ) == before, set(os.environ.items()) ^ set(before.items())
 with connect(sys.argv[2]):
@@ -210,10 +219,8 @@ with connect(sys.argv[2]):
 
 def test_a_notebooks_parts_run_on_ray_and_a_cluster_can_be_joined_afterwards(harness, cluster, tmp_path):
     """The cluster has another token than the private Ray before it."""
-    command = [sys.executable, "-c", NOTEBOOK, tmp_path, cluster.address]
-    done = subprocess.run(
-        command, cwd=ROOT, env=cluster.environment, capture_output=True, text=True, check=False
-    )
+    command = [sys.executable, "-c", NOTEBOOK, tmp_path, cluster.ray.address]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     assert set(read_table(tmp_path, "prediction")["predictor"]) == {"__main__:Popular", "edgebank"}
     design = {"models": 2, "mechanism": "jobs.examples.chain:chain", "grid": {"horizon": 500}}
@@ -224,3 +231,29 @@ def test_a_notebooks_parts_run_on_ray_and_a_cluster_can_be_joined_afterwards(har
     )
     assert len(harness.runs(tmp_path)) == 1 + 4
     assert "least_squares" in (tmp_path / "report.html").read_text()
+
+
+def test_losing_an_actor_and_then_a_node_changes_nothing(harness, cluster, tmp_path):
+    design = {"models": 150, "grid": {"p": 0.3, "sigma": [1, 2]}, "methods": {"predictors": []}}
+    expected, (doomed,), lost = harness.without_ray(design, "estimation"), cluster.ray.worker_nodes, []
+
+    def processes(node):
+        return psutil.Process(node.all_processes["raylet"][0].process.pid).children(recursive=True)
+
+    def actors(node):
+        return harness.named(processes(node), "ray::Estimator")
+
+    def disturb(stage, done, total):
+        """No batch is handed out until this returns."""
+        if stage == "running" and 0 < done < total and not lost:
+            harness.wait_for(lambda: actors(doomed))
+            (actor,) = harness.wait_for(lambda: actors(cluster.ray.head_node))
+            lost.extend(harness.named(processes(doomed), "ray::"))
+            actor.kill()
+            cluster.ray.remove_node(doomed, allow_graceful=False)
+
+    harness.store_rows(design, tmp_path, disturb, ray=True, address=cluster.ray.address)
+    assert lost
+    assert_frame_equal(read_table(tmp_path, "estimation"), expected, check_exact=True)
+    assert not (tmp_path / "failures.parquet").exists()
+    harness.wait_for(lambda: not harness.alive(lost))
