@@ -8,6 +8,7 @@ import typer
 
 from study.cli.evaluate import SkipBadRows
 from study.cli.progress import progress_bar
+from study.report.text import within
 from study.terminal import printable
 
 if TYPE_CHECKING:
@@ -70,13 +71,7 @@ def fit(
         )
     pictures = render_influence(influence.effects, influence.links, influence.check, influence.rhythm)
     write_influence(influence, pictures, out)
-    lines = [
-        influence.reading,
-        *_effects(influence),
-        *_links(influence),
-        *_held_out(influence.held_out),
-        CAVEAT,
-    ]
+    lines = [influence.reading, *_effects(influence), *_links(influence), CAVEAT]
     typer.echo("\n".join(map(printable, [*lines, f"Wrote {', '.join(FILES)} to {out}"])))
 
 
@@ -98,8 +93,6 @@ def _effects(influence: "Influence") -> list[str]:
 
 
 def _effect(row: dict) -> str:
-    from study.report.influence import within
-
     if row["estimate"] is None:
         return "no fit"
     if not row["informed"]:
@@ -111,6 +104,12 @@ def _effect(row: dict) -> str:
 
 
 def _links(influence: "Influence") -> list[str]:
+    if influence.links.is_empty():
+        from study.influence.fitting import FEWEST_CHANGES
+
+        second = influence.edges["changes"][1]
+        way_out = f"pass --min-changes {second}" if second >= FEWEST_CHANGES else "it takes a longer record"
+        return [f"No single links: fewer than two edges start or end often enough. For those, {way_out}."]
     statuses = dict(influence.edges["status"].value_counts().sort("status").iter_rows())
     fitted = f"Fitted {statuses.pop('ok', 0):,} of {len(influence.edges):,} edges for single links"
     fitted += (
@@ -130,7 +129,7 @@ def _links(influence: "Influence") -> list[str]:
         lines.append(
             f"Least theta found four times in five: {median} for the median link, {least} for the best."
         )
-    return lines
+    return lines + _held_out(influence.held_out)
 
 
 def _held_out(result: "HeldOut | None") -> list[str]:

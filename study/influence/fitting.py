@@ -9,8 +9,7 @@ from study.errors import StudyError
 from study.influence.effects import pooled_effects
 from study.influence.held_out import HeldOut, compare, training_end
 from study.influence.record import Record
-from study.influence.result import Influence, edge_table, link_checks, link_table
-from study.influence.rhythm import rhythm_table
+from study.influence.result import Influence, influence_of
 from study.influence.selection import select
 from study.progress import Progress, silent
 from study.streams.reading.columns import ColumnSpec
@@ -69,11 +68,12 @@ def fit_influence(
 
     Returns:
         An `Influence`: the pooled `effects`, the single `links`, the `edges`' own terms, the shared `rhythm`,
-        a `check` of fit and the `held_out` comparison.
+        a `check` of fit and the `held_out` comparison. If fewer than two edges reach `min_changes`, it has
+        the pooled effects, and `links` and `rhythm` are empty.
 
     Raises:
-        StudyError: if the source cannot be read, an option is out of range, fewer than two edges change
-            often enough, or the fitted edges times their changes exceed a billion.
+        StudyError: if the source cannot be read, an option is out of range, the record has a single edge,
+            or the fitted edges times their changes exceed a billion.
 
     Example:
         >>> import study
@@ -85,37 +85,28 @@ def fit_influence(
     settings = _Settings(min_changes, max_edges, prior_scale, memory)
     intervals = read_intervals(source, columns=columns, width=width)
     record = Record.of(intervals.frame)
+    if len(record.times) < 2:
+        raise StudyError("the record has a single edge, and the fit compares edges with each other")
     edges, fitted = _choose_edges(record, settings)
-    if len(fitted) < 2:
-        second = edges["changes"][1] if len(edges) > 1 else 0
-        way_out = f"pass --min-changes {second}" if second >= FEWEST_CHANGES else "it takes a longer record"
-        raise StudyError(f"fewer than two edges start or end at least {min_changes} times: {way_out}")
     if (cells := len(fitted) * int(record.counts()[fitted].sum())) > MAX_CELLS:
         raise StudyError(f"edges times changes is {cells:,}; the limit is {MAX_CELLS:,}: lower --max-edges")
 
     pooled = pooled_effects(record, intervals.groups, memory, progress)
     held_out = _hold_out(record, settings, progress)
-    found = select(record.only(fitted), memory, prior_scale, "fitting links", progress)
-    return Influence(
-        links=link_table(found),
-        edges=edge_table(edges, found.fit).join(
-            pooled.edges, on=["u", "v"], how="left", maintain_order="left"
-        ),
-        held_out=held_out,
-        memory=found.fit.design.memory.tolist(),
-        reading=intervals.reading,
-        effects=pooled.table,
-        check=pl.concat([*pooled.checks, *link_checks(found.fit)]),
-        rhythm=rhythm_table(found.fit),
-        steady=found.fit.steady,
+    found = (
+        select(record.only(fitted), memory, prior_scale, "fitting links", progress) if len(fitted) else None
     )
+    return influence_of(intervals.reading, edges, pooled, found, held_out)
 
 
 def _choose_edges(record: Record, settings: _Settings) -> tuple[pl.DataFrame, Ints]:
     """Every edge's changes and status, led by those to fit in order of id, and their places in `record`."""
+    enough = pl.col("changes") >= settings.min_changes
     status = (
-        pl.when(pl.col("changes") < settings.min_changes)
+        pl.when(~enough)
         .then(pl.lit("too few changes"))
+        .when(enough.sum() < 2)
+        .then(pl.lit("alone with enough changes"))
         .when(pl.int_range(pl.len()) >= settings.max_edges)
         .then(pl.lit("not among the busiest"))
         .otherwise(pl.lit("ok"))
@@ -130,7 +121,7 @@ def _hold_out(record: Record, settings: _Settings, progress: Progress) -> HeldOu
     """The edges, the memory, the rhythm and the links are all chosen afresh, without the held-out period."""
     early = record.until(training_end(record))
     _, fitted = _choose_edges(early, settings)
-    if len(fitted) < 2:
+    if not len(fitted):
         return None
     found = select(
         early.only(fitted), settings.memory, settings.prior_scale, "fitting the first 80%", progress

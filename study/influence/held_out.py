@@ -1,6 +1,5 @@
 """How the links found in the early changes predict which edge changes in the late ones."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +10,7 @@ from study.influence.design import LinkDesign
 from study.influence.links import Coefficients, LinkFit
 from study.influence.record import Record, block_ends
 from study.influence.selection import Selection
+from study.paired import block_error
 
 TRAINING_SHARE = 0.8
 HELD_OUT_BLOCKS = 20
@@ -75,9 +75,11 @@ def compare(early: Selection, record: Record) -> HeldOut | None:
         for scores in log_chances(record, design.record.end, design.memory, models)
     )
     counts = np.bincount(block)
-    gains = (figure for other in others for figure in _ratio(other - base, counts))
+    gains: list[float] = []
+    for other in others:
+        gains += [float((other - base).sum() / len(times)), block_error(other - base, counts)]
     sizes = len(record.times), int(early.selected.sum()), len(times), len(counts)
-    return HeldOut(*sizes, _ratio(base, counts)[0], *gains)
+    return HeldOut(*sizes, float(base.sum() / len(times)), *gains)
 
 
 def log_chances(record: Record, after: float, memory: Floats, models: list[Coefficients]) -> list[Floats]:
@@ -133,9 +135,3 @@ def _shares(
         for child in range(len(rates)):
             parent_odds[child] *= factor[child]
     return shares
-
-
-def _ratio(totals: Floats, counts: Ints) -> tuple[float, float]:
-    """Nats per change and its standard error, from each block's total and count."""
-    mean, spread = totals.sum() / counts.sum(), math.sqrt(len(counts)) / counts.sum()
-    return float(mean), float((totals - mean * counts).std(ddof=1) * spread)

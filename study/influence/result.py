@@ -7,11 +7,19 @@ import polars as pl
 from scipy.special import ndtr
 
 from study.estimation.discovery import Z_95
+from study.influence.effects import PooledEffects
 from study.influence.held_out import HeldOut
 from study.influence.links import LinkFit
 from study.influence.record import CHANGES
-from study.influence.risk import check_of_fit
+from study.influence.rhythm import RHYTHM_COLUMNS, rhythm_table
+from study.influence.risk import CHECK_COLUMNS, check_of_fit
 from study.influence.selection import Selection
+
+_NO_ESTIMATES = pl.DataFrame(
+    schema=dict.fromkeys(("theta", "standard_error", "low", "high", "z", "p_value"), pl.Float64)
+    | {"selected": pl.Boolean, "detectable": pl.Float64}
+)
+_OWN_TERMS = "intercept", "intercept_se", "rate", "rate_se"
 
 
 @dataclass(frozen=True)
@@ -51,7 +59,29 @@ class Influence:
     steady: bool
 
 
-def link_table(found: Selection) -> pl.DataFrame:
+def influence_of(
+    reading: str,
+    edges: pl.DataFrame,
+    pooled: PooledEffects,
+    found: Selection | None,
+    held_out: HeldOut | None,
+) -> Influence:
+    """`edges` has the fitted rows first. Nothing is `found` where there were no two edges to fit."""
+    if found is None:
+        links = edges.select(**{f"{role}_{end}": end for role in ("parent", "child") for end in "uv"}).clear()
+        links, rhythm = links.hstack(_NO_ESTIMATES), pl.DataFrame(schema=RHYTHM_COLUMNS)
+        edges = edges.with_columns(**dict.fromkeys(_OWN_TERMS, pl.lit(None, pl.Float64)))
+        checks, memory, steady = [], [], False
+    else:
+        fit = found.fit
+        links, edges, rhythm = _link_table(found), _edge_table(edges, fit), rhythm_table(fit)
+        checks, memory, steady = _link_checks(fit), fit.design.memory.tolist(), fit.steady
+    edges = edges.join(pooled.edges, on=["u", "v"], how="left", maintain_order="left")
+    check = pl.concat([pl.DataFrame(schema=CHECK_COLUMNS), *pooled.checks, *checks])
+    return Influence(links, edges, held_out, memory, reading, pooled.table, check, rhythm, steady)
+
+
+def _link_table(found: Selection) -> pl.DataFrame:
     edges, evidence = found.fit.design.record.edges, found.evidence
     parent, child = pairs = np.nonzero(~np.eye(len(edges), dtype=np.bool_))
     known = 1.0 if found.fit.converged else np.nan
@@ -71,12 +101,11 @@ def link_table(found: Selection) -> pl.DataFrame:
     return links.sort(pl.col("z").abs(), descending=True, nulls_last=True, maintain_order=True)
 
 
-def edge_table(edges: pl.DataFrame, fit: LinkFit) -> pl.DataFrame:
-    """`edges`, whose fitted rows come first, with those rows' own coefficients."""
+def _edge_table(edges: pl.DataFrame, fit: LinkFit) -> pl.DataFrame:
     known = 1.0 if fit.converged else np.nan
     own, errors = known * fit.coefficients.own, known * np.sqrt(fit.variances.own)
     rate = np.exp(own[0])
-    terms = {"intercept": own[1], "intercept_se": errors[1], "rate": rate, "rate_se": rate * errors[0]}
+    terms = dict(zip(_OWN_TERMS, (own[1], errors[1], rate, rate * errors[0]), strict=True))
     for span in range(1, len(own) - 1):
         terms |= {f"memory_{span}": own[span + 1], f"memory_{span}_se": errors[span + 1]}
     fitted = edges.head(len(rate)).hstack(pl.DataFrame(terms, nan_to_null=True))
@@ -85,7 +114,7 @@ def edge_table(edges: pl.DataFrame, fit: LinkFit) -> pl.DataFrame:
     return pl.concat([fitted, edges.slice(len(rate))], how="diagonal")
 
 
-def link_checks(fit: LinkFit) -> list[pl.DataFrame]:
+def _link_checks(fit: LinkFit) -> list[pl.DataFrame]:
     design = fit.design
     return [
         check_of_fit("links", change, fit.log_rates[cells], design.risk.observed[cells], fit.expected[cells])

@@ -16,6 +16,9 @@ TEST_LEVEL = 0.01
 MOST_PERIODS, CHANGES_A_PERIOD = 200, 40
 LEAST_EXPECTED = 3
 """A period that expects fewer changes has no level."""
+RHYTHM_COLUMNS = pl.Schema(
+    {"start": float, "end": float, "starts": int, "start_level": float, "ends": int, "end_level": float}
+)
 
 
 def is_steady(fit: LinkFit) -> bool:
@@ -45,7 +48,7 @@ def rhythm_table(fit: LinkFit) -> pl.DataFrame:
         expected = np.diff(_expected_until(fit, kind, borders))
         columns[f"{change}s"] = observed
         columns[f"{change}_level"] = observed / np.where(expected >= LEAST_EXPECTED, expected, np.nan)
-    return pl.DataFrame(columns, nan_to_null=True)
+    return pl.DataFrame(columns, RHYTHM_COLUMNS, nan_to_null=True)
 
 
 def _expected_until(fit: LinkFit, kind: int, times: Floats) -> Floats:

@@ -16,6 +16,7 @@ from study.arrays import Bools, Codes, Floats, Ints
 from study.compiled import compiled
 
 CHECK_BINS = 10
+CHECK_COLUMNS = pl.Schema({"model": str, "change": str, "bin": int, "observed": int, "expected": float})
 
 
 @dataclass(frozen=True)

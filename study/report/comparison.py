@@ -5,19 +5,16 @@ from typing import Any
 
 import polars as pl
 
+from study.paired import within_error
 from study.report.text import listed, plain, with_error
 
 BEST, TIE, BEHIND, UNKNOWN = "best", "tie", "behind", "unknown"
 
 
 def verdict(behind: float, error: float | None, units: int) -> str:
-    """A tie where Student's 95% interval over the independent units holds zero."""
-    from scipy.special import stdtrit
-
     if error is None or units < 2:
         return UNKNOWN
-    # The same ranks summed in another order differ by rounding alone.
-    return BEHIND if behind > stdtrit(units - 1, 0.975) * error + 1e-12 else TIE
+    return TIE if within_error(behind, error, units) else BEHIND
 
 
 def standing(rows: pl.DataFrame, where: str, scale: float = 1.0) -> tuple[str, str]:

@@ -8,10 +8,11 @@ from matplotlib.lines import Line2D
 
 from study.report.influence_links import draw_links, height_of
 from study.report.style import BLUE, GREY, INK, VERMILION, render, styled
+from study.report.text import within
 
 WIDTH = 9.0
 CHANGES = ("start", "end")
-MODELS = {"pooled": (BLUE, "o"), "links": (VERMILION, "s")}
+MODELS = {"pooled": (BLUE, "o", -0.1), "links": (VERMILION, "s", 0.1)}
 _LABELS = {
     "shared_partner": "shared partner",
     "busy_end": "a busy end",
@@ -61,10 +62,6 @@ def draw_influence(effects: pl.DataFrame, links: pl.DataFrame) -> Figure:
     return figure
 
 
-def within(span: float) -> str:
-    return f"within {span:,.0f}" if span >= 100 else f"within {span:.3g}"
-
-
 def _draw_effects(axes: Axes, effects: pl.DataFrame) -> None:
     names = []
     for row, effect in enumerate(effects.iter_rows(named=True)):
@@ -84,29 +81,39 @@ def _draw_effects(axes: Axes, effects: pl.DataFrame) -> None:
 
 
 def draw_check(check: pl.DataFrame, rhythm: pl.DataFrame) -> Figure:
-    """Observed over expected changes by fitted rate, above the levels that all edges share."""
-    figure = Figure((WIDTH, 4.8), layout="constrained")
-    for (calibration, course), change in zip(figure.subplots(2, 2).T, CHANGES, strict=True):
-        for model, (colour, marker) in MODELS.items():
-            bins = check.filter(model=model, change=change)
-            expected = bins["expected"].to_numpy()
+    """Observed over expected changes by fitted rate, above the levels that all edges share, if fitted."""
+    rows = 2 if len(rhythm) else 1
+    figure = Figure((WIDTH, 2.4 * rows), layout="constrained")
+    panels = figure.subplots(rows, 2, squeeze=False)
+    for column, change in zip(panels.T, CHANGES, strict=True):
+        _draw_calibration(column[0], check.filter(change=change), change)
+        if len(rhythm):
+            _draw_level(column[1], rhythm, change)
+    for axes in panels.flat:
+        axes.axhline(1, color=GREY, linewidth=0.6)
+    panels[0, 1].sharey(panels[0, 0])
+    panels[0, 1].autoscale(axis="y")
+    figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=len(MODELS))
+    return figure
+
+
+def _draw_calibration(axes: Axes, check: pl.DataFrame, change: str) -> None:
+    for model, (colour, marker, shift) in MODELS.items():
+        if len(bins := check.filter(model=model)):
+            expected, places = bins["expected"].to_numpy(), bins["bin"].to_numpy() + shift
             ratio, reach = bins["observed"].to_numpy() / expected, _Z / np.sqrt(expected)
-            places = bins["bin"].to_numpy() + (0.1 if model == "links" else -0.1)
-            calibration.errorbar(
+            axes.errorbar(
                 places, ratio, reach, color=colour, marker=marker, linestyle="", label=f"{model} model"
             )
-        calibration.set(
-            title=f"Observed over expected {change}s, ± 1.96 Poisson deviations",
-            xlabel="Tenths, from the lowest fitted rates to the highest",
-            xticks=range(1, 11),
-        )
-        borders = np.append(rhythm["start"], rhythm["end"][-1]) - rhythm["start"][0]
-        course.stairs(rhythm[f"{change}_level"].to_numpy(), borders, color=INK, baseline=None, linewidth=0.8)
-        course.set(title=f"Shared level of {change}s", xlabel="Time since the first start")
-        course.set_ylim(bottom=0)
-        for axes in (calibration, course):
-            axes.axhline(1, color=GREY, linewidth=0.6)
-    figure.axes[1].sharey(figure.axes[0])
-    figure.axes[1].autoscale(axis="y")
-    figure.legend(*figure.axes[1].get_legend_handles_labels(), loc="outside upper center", ncols=len(MODELS))
-    return figure
+    axes.set(
+        title=f"Observed over expected {change}s, ± 1.96 Poisson deviations",
+        xlabel="Tenths, from the lowest fitted rates to the highest",
+        xticks=range(1, 11),
+    )
+
+
+def _draw_level(axes: Axes, rhythm: pl.DataFrame, change: str) -> None:
+    borders = np.append(rhythm["start"], rhythm["end"][-1]) - rhythm["start"][0]
+    axes.stairs(rhythm[f"{change}_level"].to_numpy(), borders, color=INK, baseline=None, linewidth=0.8)
+    axes.set(title=f"Shared level of {change}s", xlabel="Time since the first start")
+    axes.set_ylim(bottom=0)

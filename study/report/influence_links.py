@@ -29,13 +29,17 @@ Labels = dict[Any, str]
 
 def height_of(links: pl.DataFrame) -> float:
     """The inches that `draw_links` needs."""
-    count = len(links.filter("selected"))
-    return min(2.8 + 0.15 * count, 5.2) if count else 2.0
+    if count := len(links.filter("selected")):
+        return min(2.8 + 0.15 * count, 5.2)
+    return 2.0 if len(links) else 0.3
 
 
 def draw_links(figure: SubFigure, links: pl.DataFrame) -> None:
     """Draw the selected rows of `Influence.links`, and no others."""
     selected = links.filter("selected").sort(pl.col("z").abs(), descending=True, maintain_order=True)
+    if links.is_empty():
+        figure.suptitle("No single links: fewer than two edges start or end often enough", x=0.01, ha="left")
+        return
     if selected.is_empty():
         _draw_detectable(figure.subplots(), links["detectable"])
         return
@@ -56,7 +60,7 @@ def draw_links(figure: SubFigure, links: pl.DataFrame) -> None:
     figure.suptitle(title, x=0.01, ha="left")
     _draw_estimates(estimates, strongest, labels)
     for axes, column in zip(margins, key_columns, strict=True):
-        axes.text(0, 1, "\n".join(column), va="top", fontsize=6.5, parse_math=False)
+        axes.text(0, 1, "\n".join(column), va="top", fontsize=6.5)
         axes.set_axis_off()
     handles = [Line2D([], [], linewidth=2, **style) for style in (RAISES, LOWERS)]
     figure.legend(handles, ["raises", "lowers"], loc="lower left", handlelength=2.5)
@@ -108,15 +112,7 @@ def _draw_graph(axes: Axes, shown: list[Link], labels: Labels) -> None:
         axes.plot(x, y, "o", color="black", markersize=5)
         turn = np.degrees(np.arctan2(y, x)) + 180 * (x < 0)
         along_radius = {"rotation": turn, "rotation_mode": "anchor", "ha": "right" if x < 0 else "left"}
-        axes.text(
-            1.07 * x,
-            1.07 * y,
-            _name(edge, labels),
-            va="center",
-            fontsize=7.5,
-            parse_math=False,
-            **along_radius,
-        )
+        axes.text(1.07 * x, 1.07 * y, _name(edge, labels), va="center", fontsize=7.5, **along_radius)
     largest = max((abs(link["theta"]) for link in shown), default=0) or 1
     for link in reversed(shown):
         parent, child = _ends(link)
@@ -148,6 +144,6 @@ def _draw_estimates(axes: Axes, links: list[Link], labels: Labels) -> None:
         axes.plot(link["theta"], row, "o", color=colour)
         names.append(" → ".join(_name(edge, labels) for edge in _ends(link)))
     axes.axvline(0, color="black", linewidth=0.8)
-    axes.set_yticks(range(len(names)), names, fontsize=7.5, parse_math=False)
+    axes.set_yticks(range(len(names)), names, fontsize=7.5)
     axes.set(ylim=(max(len(names), FEWEST_ROWS) - 0.5, -0.7), xlabel="Change in log-odds, with 95% interval")
     axes.set_title("The surest; selection inflates their sizes")

@@ -1,10 +1,9 @@
 """What the evaluation rows say about each predictor on real streams."""
 
-import math
-
 import numpy as np
 import polars as pl
 
+from study.paired import paired_error
 from study.report.comparison import BEST, verdict
 from study.results.summaries import evaluation_summary
 from study.results.tables import Results, measured_once
@@ -19,30 +18,27 @@ SCORES = "scores"
 def scores(results: Results) -> pl.DataFrame:
     """Each predictor's means over runs, and how far its test MRR is `behind` the best, with a `verdict`."""
     runs = results.evaluation.filter(analysis=SCORES).drop_nulls("block_mrr")
-    blocks = runs.partition_by(*CONDITIONS, "predictor", as_dict=True)
     summary = evaluation_summary(results).filter(analysis=SCORES).drop("analysis", "variant")
     summary = summary.sort(*CONDITIONS, pl.col("mrr_mean").neg(), "predictor")
     found: list[tuple] = []
-    for conditions, part in summary.partition_by(CONDITIONS, as_dict=True).items():
+    for part in summary.partition_by(CONDITIONS):
+        own = runs.join(part, on=CONDITIONS, how="semi", nulls_equal=True)
         (best, lead), *others = part.select("predictor", "mrr_mean").rows()
         found.append((0.0, None, BEST))
         for name, mrr in others:
-            error, count = _paired_error(blocks.get((*conditions, best)), blocks.get((*conditions, name)))
+            error, count = _paired_error(own, best, name)
             found.append((lead - mrr, error, verdict(lead - mrr, error, count)))
     schema = {"behind": pl.Float64, "behind_se": pl.Float64, "verdict": pl.String}
     return summary.hstack(pl.DataFrame(found, schema, orient="row"))
 
 
-def _paired_error(first: pl.DataFrame | None, second: pl.DataFrame | None) -> tuple[float | None, int]:
-    """The standard error of a difference in mean MRR over blocks of time, and how many blocks there are."""
-    if first is None or second is None:
+def _paired_error(runs: pl.DataFrame, first: str, second: str) -> tuple[float | None, int]:
+    """The error of a difference in mean MRR, from the runs that both have, and the number of blocks."""
+    pairs = runs.filter(predictor=first).join(runs.filter(predictor=second), on="run").sort("run")
+    if pairs.is_empty() or len(sizes := pairs["block_queries"][0].to_numpy()) < 2:
         return None, 0
-    sizes = first["block_queries"][0].to_numpy()
-    if len(sizes) < 2:
-        return None, len(sizes)
-    ours, theirs = (np.mean(runs["block_mrr"].to_list(), axis=0) for runs in (first, second))
-    residuals = (ours - theirs - np.average(ours - theirs, weights=sizes)) * sizes
-    return math.sqrt(residuals @ residuals * len(sizes) / (len(sizes) - 1)) / sizes.sum(), len(sizes)
+    gaps = np.subtract(pairs["block_mrr"].to_list(), pairs["block_mrr_right"].to_list())
+    return paired_error(gaps, sizes), len(sizes)
 
 
 def condition_labels(rows: pl.DataFrame) -> list[str]:

@@ -71,3 +71,7 @@ def span(values: Iterable[float], digits: int = 2) -> str:
     """The lowest to the highest, or one number if they read the same."""
     ordered = sorted(values)
     return " to ".join(dict.fromkeys(number(end, digits) for end in (ordered[0], ordered[-1])))
+
+
+def within(span: float) -> str:
+    return f"within {span:,.0f}" if span >= 100 else f"within {span:.3g}"

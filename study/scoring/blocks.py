@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from study.arrays import Floats, Ints
+from study.paired import block_error
 
 BLOCKS = 20
 
@@ -23,30 +24,11 @@ def mean_and_error(values: np.ndarray, blocks: Ints) -> tuple[float, float]:
 
     The error is NaN for a single block or an infinite mean.
     """
-    mean, count = float(values.mean()), int(np.count_nonzero(np.bincount(blocks)))
-    if count < 2 or not math.isfinite(mean):
+    mean, sizes = float(values.mean()), np.bincount(blocks)
+    if not math.isfinite(mean):
         return mean, math.nan
-    residuals = np.bincount(blocks, values - mean)
-    return mean, _error(residuals, count, len(values))
-
-
-def error_of_blocks(means: Floats, sizes: Ints) -> float:
-    """The error of `mean_and_error`, from each block's mean and size."""
-    if len(sizes) < 2:
-        return math.nan
-    return _error(sizes * (means - np.average(means, weights=sizes)), len(sizes), int(sizes.sum()))
-
-
-def within_error(difference: float, error: float, blocks: int) -> bool:
-    """Whether the 95% interval of a difference holds 0, by Student's t, or there is no interval."""
-    from scipy.special import stdtrit
-
-    return not abs(difference) > stdtrit(blocks - 1, 0.975) * error
+    return mean, block_error(np.bincount(blocks, values - mean)[sizes > 0], sizes[sizes > 0])
 
 
 def block_means(values: np.ndarray, blocks: Ints) -> Floats:
     return np.bincount(blocks, values) / np.bincount(blocks)
-
-
-def _error(residuals: np.ndarray, blocks: int, queries: int) -> float:
-    return math.sqrt(residuals @ residuals * blocks / (blocks - 1)) / queries

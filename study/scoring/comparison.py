@@ -1,13 +1,12 @@
 """Paired differences between predictors that were scored on the same queries."""
 
-import math
 from collections.abc import Iterable
 
 import numpy as np
 
 from study.arrays import Floats
 from study.errors import StudyError
-from study.scoring.blocks import error_of_blocks, within_error
+from study.paired import paired_error, within_error
 from study.scoring.records import Comparison, Evaluation
 
 
@@ -47,11 +46,8 @@ def compare(results: Iterable[Evaluation]) -> list[Comparison]:
     sizes = np.array(best.runs[0].block_batches or best.runs[0].block_queries)
     comparisons = []
     for index, result in enumerate(results):
-        gaps = _by_run_and_block(result) - _by_run_and_block(best)
         difference = getattr(result, metric) - getattr(best, metric)
-        # A fit's luck moves all its blocks together, so the blocks alone would not show it.
-        between_runs = np.average(gaps, 1, sizes).var(ddof=1) / len(gaps) if len(gaps) > 1 else 0.0
-        error = math.sqrt(error_of_blocks(gaps.mean(axis=0), sizes) ** 2 + between_runs)
+        error = paired_error(_by_run_and_block(result) - _by_run_and_block(best), sizes)
         tie = index != place and within_error(difference, error, len(sizes))
         comparisons.append(
             Comparison(result.predictor, best.predictor, index == place, metric, difference, error, tie)

@@ -13,9 +13,10 @@ import study
 from study.cli.app import app
 from study.influence.files import FILES, check_folder
 from study.report.influence_links import draw_links
+from study.report.style import styled
 
 MODEL = study.sample_model(4, p=0.25, sigma=1.5, seed=1)
-FORMAT_1 = Path(__file__).with_name("format-1")
+FORMAT_1, FORMAT_2 = (Path(__file__).with_name(f"format-{version}") for version in (1, 2))
 
 
 def run(*arguments):
@@ -23,7 +24,8 @@ def run(*arguments):
 
 
 def drawn(links):
-    draw_links((figure := Figure()).subfigures(), links)
+    with styled():
+        draw_links((figure := Figure()).subfigures(), links)
     return figure.axes
 
 
@@ -56,28 +58,30 @@ def test_the_command_recovers_theta_and_the_rates_from_exported_intervals(fitted
     assert ((check["observed"] - check["expected"]).abs() < 3.5 * check["expected"].sqrt()).all()
 
 
-def test_a_first_format_folder_is_replaced_and_every_column_and_key_stays(fitted):
+@pytest.mark.parametrize(("version", "earlier"), [(1, FORMAT_1), (2, FORMAT_2)])
+def test_a_released_folder_can_be_replaced_and_every_column_and_key_stays(fitted, version, earlier):
     folder, _ = fitted
+    check_folder(earlier, folder.parent / "graph.csv")
     assert {path.name for path in folder.iterdir()} == set(FILES)
     assert (folder / "influence.png").read_bytes().startswith(b"\x89PNG")
-    for name, read in (
-        ("influence.csv", pl.read_csv),
-        ("influence-edges.csv", pl.read_csv),
-        ("influence.parquet", pl.read_parquet),
-    ):
-        old = read(FORMAT_1 / name).schema
-        assert list(read(folder / name).schema.items())[: len(old)] == list(old.items())
-    old, new = (json.loads((place / "influence.json").read_text()) for place in (FORMAT_1, folder))
-    assert (old["influence_format"], new["influence_format"]) == (1, 2)
+    for pattern, read in (("*.csv", pl.read_csv), ("*.parquet", pl.read_parquet)):
+        for path in earlier.glob(pattern):
+            old = read(path).schema
+            assert list(read(folder / path.name).schema.items())[: len(old)] == list(old.items())
+    old, new = (json.loads((place / "influence.json").read_text()) for place in (earlier, folder))
+    assert (old["influence_format"], new["influence_format"]) == (version, 2)
     assert old.keys() <= new.keys()
     assert old["held_out"].keys() == new["held_out"].keys()
-    assert pl.read_csv(folder / "effects.csv").columns[:4] == [
-        "effect",
-        "change",
-        "estimate",
-        "standard_error",
-    ]
-    check_folder(folder, folder.parent / "graph.csv")
+
+
+def test_too_few_changes_for_links_replace_a_released_folder_with_the_pooled_effects(tmp_path):
+    folder = shutil.copytree(FORMAT_2, tmp_path / "fit")
+    study.simulate(MODEL, 60).intervals.write_csv(tmp_path / "graph.csv")
+    output = run(tmp_path / "graph.csv", "--out", folder, "--min-changes", 1000).output
+    second = pl.read_csv(folder / "influence-edges.csv")["changes"].sort()[-2]
+    assert "shared_partner" in output and f"pass --min-changes {second}." in output
+    assert {path.name for path in folder.iterdir()} == set(FILES)
+    assert pl.read_csv(folder / "influence.csv").is_empty()
 
 
 def test_nothing_but_an_earlier_fit_is_overwritten(tmp_path):

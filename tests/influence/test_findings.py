@@ -131,9 +131,21 @@ def test_edges_left_out_are_listed_with_the_reason():
     assert edges["status"].to_list() == ["ok", "ok", "not among the busiest", "too few changes"]
     assert edges["changes"].to_list() == [78, 60, 40, 4]
     assert edges["pooled_start"].count() == 4
-    with pytest.raises(study.StudyError, match="--min-changes 60"):
-        study.fit_influence(contacts(times), min_changes=70)
     assert study.fit_influence(contacts([t[:10] for t in times]), min_changes=4).held_out is None
+
+
+def test_too_few_changes_for_links_leave_the_pooled_effects_and_every_column():
+    intervals = study.simulate(MODEL, 200).intervals
+    whole = study.fit_influence(intervals, memory=False)
+    pooled = study.fit_influence(intervals, memory=False, min_changes=whole.edges["changes"].max())
+    assert_frame_equal(pooled.effects, whole.effects)
+    assert_frame_equal(pooled.check, whole.check.filter(model="pooled"))
+    assert_frame_equal(pooled.links, whole.links.clear())
+    assert_frame_equal(pooled.rhythm, whole.rhythm.clear())
+    assert pooled.edges.schema == whole.edges.schema and pooled.held_out is None
+    assert pooled.edges["status"].to_list() == ["alone with enough changes"] + ["too few changes"] * 5
+    with pytest.raises(study.StudyError, match="a single edge"):
+        study.fit_influence(intervals.filter(u=0, v=1))
 
 
 def test_past_the_limit_some_edges_are_pooled_among_all(monkeypatch):

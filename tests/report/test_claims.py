@@ -121,7 +121,7 @@ def test_a_lead_needs_students_quantile_and_an_error():
     assert [verdict(3, None, 1), verdict(1e-17, 0, 20)] == ["unknown", "tie"]
 
 
-def test_real_streams_are_compared_in_pairs_over_blocks_of_time(real):
+def test_real_streams_are_compared_in_pairs_over_blocks_of_time_and_runs(real):
     results = Results.read(real)
     runs = results.evaluation.filter(analysis="scores", schedule="strict")
     blocks = {
@@ -133,7 +133,9 @@ def test_real_streams_are_compared_in_pairs_over_blocks_of_time(real):
     api = pytest.importorskip("statsmodels.regression.linear_model")
     fit = api.OLS(differences, np.ones(len(labels))).fit(cov_type="cluster", cov_kwds={"groups": labels})
     row = streams.scores(results).filter(schedule="strict", predictor="edgebank").row(0, named=True)
-    assert (row["behind"], row["behind_se"]) == pytest.approx((fit.params[0], fit.bse[0]))
+    by_run = runs.filter(predictor="counts")["mrr"] - runs.filter(predictor="edgebank")["mrr"]
+    error = np.hypot(fit.bse[0], stats.sem(by_run))
+    assert (row["behind"], row["behind_se"]) == pytest.approx((fit.params[0], error), rel=1e-9)
 
 
 def test_the_winner_is_the_one_that_leads_the_table(real):

@@ -50,7 +50,7 @@ def paired_differences(results: Results) -> Iterator[Plot]:
         return
     caption = (
         "How far each predictor's test MRR is behind the best under the same schedule, ± one standard error "
-        "of that paired difference over blocks of time. Rings mark the best and those that tie with it."
+        "of that paired difference over blocks of time and runs. Rings mark the best and those that tie."
     )
     numbers = numbers.with_columns(chosen=pl.col("verdict").is_in([BEST, TIE]))
     numbers = numbers.sort(pl.col("behind").mean().over("predictor"), "predictor", *streams.CONDITIONS)

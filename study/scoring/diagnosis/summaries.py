@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 from scipy.special import stdtrit
 
-from study.scoring.blocks import mean_and_error, within_error
+from study.paired import within_error
+from study.scoring.blocks import mean_and_error
 from study.scoring.diagnosis.signals import SIGNALS
 
 SMALLEST_GAIN = 0.005
