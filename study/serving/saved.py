@@ -177,7 +177,7 @@ def _restored(archive: zipfile.ZipFile, header: Header, events: Events) -> "Pred
 
 
 def _keeps_memory(name: str, events: Events) -> bool:
-    """The baselines replay quickly, and `counts` has a shortcut to its first answer."""
+    """The baselines replay quickly, and `counts` has a shortcut to its first answers."""
     return name == "counts-plus" and len(events) >= MIN_EVENTS_FOR_MEMORY
 
 

@@ -1,11 +1,12 @@
 import io
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 
 import study
-from study.prediction.counts import following, memory
+from study.prediction.counts import following, shortcut
 from study.prediction.counts.features import feature_rows
 from study.prediction.plus.features import FEATURES, SCREENING, TAIL
 from study.prediction.registry import make_predictor
@@ -101,14 +102,20 @@ def test_a_walk_that_fails_midway_leaves_no_half_filled_memory(monkeypatch):
 
 
 @pytest.mark.parametrize(("backoff", "depth"), [("marginal", 3), ("continuation", 3), ("continuation", 6)])
-def test_the_first_question_gets_exactly_the_answer_of_a_replay(backoff, depth, monkeypatch):
-    monkeypatch.setattr(memory, "MIN_EVENTS_FOR_SHORTCUT", 0)
-    for source in range(EVENTS.nodes):
-        predictor = restored("counts", backoff=backoff, depth=depth)
-        query = Queries(
-            np.array([source]), np.array([610.0]), np.array([600]), np.array([0, 60]), EVENTS.pool
-        )
-        first = predictor.contributions(EVENTS, query)
-        assert predictor._memory.held == 0
-        np.testing.assert_equal(first, predictor.contributions(EVENTS, query))
-        assert predictor._memory.held == len(EVENTS)
+def test_single_questions_get_exactly_the_answers_of_a_replay(backoff, depth, monkeypatch):
+    def answers(predictor, events, source):
+        offsets, now = np.array([0, events.nodes]), np.array([610.0])
+        query = Queries(np.array([source]), now, np.array([len(events)]), offsets, events.pool)
+        return predictor.contributions(events, query)
+
+    new = partial(restored, "counts", backoff=backoff, depth=depth)
+    questions = [(EARLY, 3), *((EVENTS, source) for source in range(EVENTS.nodes))]
+    replaying, asked_often, held = new(), new(), []
+    expected = [answers(replaying, *question) for question in questions]
+    monkeypatch.setattr(shortcut, "MIN_EVENTS", 0)
+    for question, replayed in zip(questions, expected, strict=True):
+        np.testing.assert_equal(answers(asked_once := new(), *question), replayed)
+        np.testing.assert_equal(answers(asked_often, *question), replayed)
+        assert asked_once._memory.held == 0
+        held.append(asked_often._memory.held)
+    assert held[1] == 0 and held[-1] == len(EVENTS)

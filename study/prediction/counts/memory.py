@@ -1,7 +1,6 @@
 """The memory of `counts`, whose co-occurrences run a block ahead of its other tables on a second thread."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -9,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from study.arrays import Codes, Floats, Ints
-from study.prediction.counts import shortcut
 from study.prediction.counts.block import Block
 from study.prediction.counts.cooccurrences import Cooccurrences, new_cooccurrences
 from study.prediction.counts.features import BACKOFFS, Smoothing, feature_rows, new_scratch
 from study.prediction.counts.following import Memory
 from study.prediction.counts.matching import Matches, new_matches
+from study.prediction.counts.shortcut import Shortcut
 from study.prediction.counts.tables import Tables, new_tables, reserve_tables
 from study.prediction.counts.walks import Readings, walk_cooccurrences, walk_tables
 from study.prediction.sparse import EMPTY, reserve
@@ -26,7 +25,6 @@ from study.threads import map_ahead
 # Blocks fit the processor's cache, with every feature of their candidates or with the scores alone.
 _DESCRIBED_CANDIDATES, _SCORED_CANDIDATES = 12_000, 60_000
 _NOTHING = np.empty(0)
-MIN_EVENTS_FOR_SHORTCUT = 200_000
 
 
 class CountsState(NamedTuple):
@@ -42,7 +40,7 @@ class CountsMemory(Memory):
 
     def __init__(self, depth: int, tau: float, cooccurring: bool, threads: int = 1) -> None:
         self._depth, self._tau, self._cooccurring, self._threads = depth, float(tau), cooccurring, threads
-        self._asked = False
+        self._shortcut = Shortcut()
         super().__init__()
 
     def _blank(self, nodes: int) -> CountsState:
@@ -61,10 +59,9 @@ class CountsMemory(Memory):
     ) -> Iterator[tuple[int, Ints, Floats]]:
         """For each block: its first query, its offsets, and its features, shape (features, candidates).
 
-        The first question after a long stream is often the only one, so it is answered without a replay.
+        Single questions after a long stream are answered without replaying it, for as long as that pays.
         """
-        is_first, self._asked = not (self._asked or self.held), True
-        if is_first and len(queries) == 1 and queries.visible[0] == len(events) >= MIN_EVENTS_FOR_SHORTCUT:
+        if not self.held and self._shortcut.pays(events, queries):
             yield from self._shortcut_features(events, queries, smoothing)
             return
         with self.walking(events, queries, _DESCRIBED_CANDIDATES, progress) as blocks:
@@ -77,20 +74,13 @@ class CountsMemory(Memory):
     def _shortcut_features(
         self, events: Events, query: Queries, smoothing: Smoothing
     ) -> Iterator[tuple[int, Ints, Floats]]:
-        part, counted = (
-            CountsMemory(self._depth, self._tau, self._cooccurring),
-            new_tables(events.nodes, self._tau),
-        )
-        with ThreadPoolExecutor(1) as pool:
-            receipts = pool.submit(shortcut.count_receipts, counted, events)
-            if "continuation" in BACKOFFS[smoothing.first_backoff :][: smoothing.backoffs]:
-                shortcut.count_predecessors(counted, events)
-            few = shortcut.events_for(events, int(query.src[0]), self._depth)
-            query = replace(query, visible=np.array([len(few)]))
-            no_candidates = replace(query, offsets=np.zeros(2, np.int64), candidates=query.candidates[:0])
-            part.scores(few, no_candidates, smoothing, np.zeros(self.width(smoothing)))
-            receipts.result()
-        shortcut.take_popularity(part.state.tables, counted)
+        continuing = "continuation" in BACKOFFS[smoothing.first_backoff :][: smoothing.backoffs]
+        part = CountsMemory(self._depth, self._tau, self._cooccurring)
+        few = self._shortcut.events_for(events, int(query.src[0]), self._depth)
+        query = replace(query, visible=np.array([len(few)]))
+        no_candidates = replace(query, offsets=np.zeros(2, np.int64), candidates=query.candidates[:0])
+        part.scores(few, no_candidates, smoothing, np.zeros(self.width(smoothing)))
+        self._shortcut.correct_popularity(part.state.tables, events, continuing)
         return part.features(few, query, smoothing)
 
     def scores(self, events: Events, queries: Queries, smoothing: Smoothing, weights: Floats) -> Floats:

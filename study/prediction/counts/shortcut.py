@@ -4,24 +4,60 @@ A query reads the source's row, the rows of its context, and each candidate's po
 those rows, and popularity needs no table of pairs.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 from study.arrays import Bools, Codes, Floats
 from study.compiled import lean
 from study.prediction.counts.block import take_contexts
-from study.prediction.counts.tables import LAST_RECEIVED, PREDECESSORS, RECEIVED, Tables, raised
+from study.prediction.counts.tables import LAST_RECEIVED, PREDECESSORS, RECEIVED, Tables, new_tables, raised
 from study.prediction.sparse import EMPTY
 from study.streams.events import Events
+from study.streams.queries import Queries
+
+MIN_EVENTS = 200_000
+# What a pass over the stream costs, as a share of replaying it.
+_SELECTING, _COUNTING = 0.01, 0.05
 
 
-def events_for(events: Events, source: int, depth: int) -> Events:
-    """The source's events, and those that put a node of its context into any context or follow it there."""
-    kept = events.src == source
-    in_context = np.zeros(events.nodes, np.bool_)
-    in_context[events.dst[kept][-depth:]] = True
-    _keep_followers(events.src, events.dst, in_context, depth, np.zeros(events.nodes, np.int32), kept)
-    kept[0] = True  # Elapsed time counts from it.
-    return Events(events.src[kept], events.dst[kept], events.time[kept], events.ids, events.pool)
+class Shortcut:
+    """For one stream, which may grow. It counts its work, so as to give way once that equals a replay."""
+
+    def __init__(self) -> None:
+        self._work = 0.0
+        self._counted: tuple[int, Tables] | None = None
+
+    def pays(self, events: Events, queries: Queries) -> bool:
+        after_all = len(queries) == 1 and queries.visible[0] == len(events)
+        return bool(after_all) and len(events) >= max(MIN_EVENTS, self._work)
+
+    def events_for(self, events: Events, source: int, depth: int) -> Events:
+        """The source's events, and those that go to a node of its context or come within `depth` after."""
+        kept = events.src == source
+        in_context = np.zeros(events.nodes, np.bool_)
+        in_context[events.dst[kept][-depth:]] = True
+        _keep_followers(events.src, events.dst, in_context, depth, np.zeros(events.nodes, np.int32), kept)
+        kept[0] = True  # Elapsed time counts from it.
+        few = Events(events.src[kept], events.dst[kept], events.time[kept], events.ids, events.pool)
+        self._work += len(few) + _SELECTING * len(events)
+        return few
+
+    def correct_popularity(self, tables: Tables, events: Events, continuing: bool) -> None:
+        """Give tables that hold only some events each node's counts as a destination in all of them."""
+        if self._counted is None or self._counted[0] != len(events):
+            whole = new_tables(events.nodes, tables.tau)
+            with ThreadPoolExecutor(1) as pool:
+                receipts = pool.submit(
+                    _receive, whole.nodes, whole.totals, whole.tau, events.dst, events.elapsed
+                )
+                if continuing:
+                    _count_predecessors(whole, events)
+                receipts.result()
+            self._counted = len(events), whole
+            self._work += _COUNTING * len(events)
+        whole, columns = self._counted[1], [RECEIVED, LAST_RECEIVED, PREDECESSORS]
+        tables.nodes[:, columns], tables.totals[:] = whole.nodes[:, columns], whole.totals
 
 
 @lean
@@ -34,11 +70,6 @@ def _keep_followers(src: Codes, dst: Codes, wanted: Bools, depth: int, due: Code
             due[src[event]] -= 1
 
 
-def count_receipts(tables: Tables, events: Events) -> None:
-    """Fill in the blank tables' count and last time of each destination."""
-    _receive(tables.nodes, tables.totals, tables.tau, events.dst, events.elapsed)
-
-
 @lean
 def _receive(nodes: Floats, totals: Floats, tau: float, dst: Codes, times: Floats) -> None:
     for event in range(len(dst)):
@@ -47,7 +78,7 @@ def _receive(nodes: Floats, totals: Floats, tau: float, dst: Codes, times: Float
         nodes[z, RECEIVED], nodes[z, LAST_RECEIVED] = raised(nodes[z, RECEIVED], now), times[event]
 
 
-def count_predecessors(tables: Tables, events: Events) -> None:
+def _count_predecessors(tables: Tables, events: Events) -> None:
     """Fill in how many different destinations each one has followed."""
     history = np.full((events.nodes, 1), EMPTY, np.int32)
     before = take_contexts(history, events.src, events.dst, events.src[:0], np.empty(0, np.int64))[0][:, 0]
@@ -56,9 +87,3 @@ def count_predecessors(tables: Tables, events: Events) -> None:
     distinct = transitions[np.diff(transitions, prepend=EMPTY) != 0]
     tables.nodes[:, PREDECESSORS] = np.bincount(distinct & 0xFFFFFFFF, minlength=events.nodes)
     tables.totals[PREDECESSORS] = len(distinct)
-
-
-def take_popularity(tables: Tables, counted: Tables) -> None:
-    """Overwrite what the two counts above fill in."""
-    columns = [RECEIVED, LAST_RECEIVED, PREDECESSORS]
-    tables.nodes[:, columns], tables.totals[:] = counted.nodes[:, columns], counted.totals
