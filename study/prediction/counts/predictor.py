@@ -1,6 +1,6 @@
 """The smoothed-count predictor: a linear score over decayed, smoothed counts and recencies."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
@@ -97,12 +97,6 @@ class Counts(Predictor):
             for name, share in shares.items():
                 share[queries.offsets[first] :][: offsets[-1]] = weights[name] * features[rows[name]]
         return shares
-
-    def memory(self) -> dict[str, np.ndarray]:
-        return self._fitted_memory().arrays()
-
-    def remember(self, arrays: Mapping[str, np.ndarray]) -> None:
-        self._fitted_memory().load(arrays)
 
     def parameters(self) -> dict[str, Any]:
         return {"depth": self._depth, "alpha": self._alpha, **self._fitted}

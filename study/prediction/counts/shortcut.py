@@ -11,7 +11,7 @@ import numpy as np
 from study.arrays import Bools, Codes, Floats
 from study.compiled import lean
 from study.prediction.counts.block import take_contexts
-from study.prediction.counts.tables import LAST_RECEIVED, PREDECESSORS, RECEIVED, Tables, new_tables, raised
+from study.prediction.counts.tables import LAST_RECEIVED, PREDECESSORS, RECEIVED, Tables, new_tables, receive
 from study.prediction.sparse import EMPTY
 from study.streams.events import Events
 from study.streams.queries import Queries
@@ -49,7 +49,7 @@ class Shortcut:
             whole = new_tables(events.nodes, tables.tau)
             with ThreadPoolExecutor(1) as pool:
                 receipts = pool.submit(
-                    _receive, whole.nodes, whole.totals, whole.tau, events.dst, events.elapsed
+                    _receive_all, whole.nodes, whole.totals, whole.tau, events.dst, events.elapsed
                 )
                 if continuing:
                     _count_predecessors(whole, events)
@@ -71,11 +71,9 @@ def _keep_followers(src: Codes, dst: Codes, wanted: Bools, depth: int, due: Code
 
 
 @lean
-def _receive(nodes: Floats, totals: Floats, tau: float, dst: Codes, times: Floats) -> None:
+def _receive_all(nodes: Floats, totals: Floats, tau: float, dst: Codes, times: Floats) -> None:
     for event in range(len(dst)):
-        z, now = dst[event], times[event] / tau
-        totals[RECEIVED] = raised(totals[RECEIVED], now)
-        nodes[z, RECEIVED], nodes[z, LAST_RECEIVED] = raised(nodes[z, RECEIVED], now), times[event]
+        receive(nodes, totals, np.int64(dst[event]), times[event], times[event] / tau)
 
 
 def _count_predecessors(tables: Tables, events: Events) -> None:

@@ -81,9 +81,7 @@ def absorb(tables: Tables, src: Codes, dst: Codes, contexts: Codes, event: int, 
         prefetch(nodes, z * nodes.shape[1])
 
     u, v, z, now = np.int64(src[event]), np.int64(contexts[event, 0]), np.int64(dst[event]), time / tau
-    totals[RECEIVED] = raised(totals[RECEIVED], now)
-    nodes[z, RECEIVED] = raised(nodes[z, RECEIVED], now)
-    nodes[z, LAST_RECEIVED] = time
+    receive(nodes, totals, z, time, now)
     nodes[u, SENT] = raised(nodes[u, SENT], now)
     pairs.values[count_pair(pairs, u, z, now), LAST] = time
     if v != EMPTY:
@@ -93,6 +91,13 @@ def absorb(tables: Tables, src: Codes, dst: Codes, contexts: Codes, event: int, 
         new = size(transitions, v) - known
         nodes[z, PREDECESSORS] += new
         totals[PREDECESSORS] += new
+
+
+@lean_subroutine
+def receive(nodes: Floats, totals: Floats, z: int, time: float, now: float) -> None:
+    """Count an event for its destination's popularity."""
+    totals[RECEIVED] = raised(totals[RECEIVED], now)
+    nodes[z, RECEIVED], nodes[z, LAST_RECEIVED] = raised(nodes[z, RECEIVED], now), time
 
 
 @lean_subroutine
