@@ -27,7 +27,7 @@ with app.setup:
         stored_row,
     )
     from study.explorer.widgets import across, downloads, heading, menu, note
-    from study.report.contents import find, make_plots, make_tables
+    from study.report.contents import find, list_plots, make_tables
     from study.report.findings.caveats import caveats
     from study.report.text import counted, plain, symbol
 
@@ -190,11 +190,6 @@ def _(first, measure, narrowed, second):
 
 
 @app.function
-def plots_of(results):
-    return [plot for plots in make_plots(results).values() for plot in plots]
-
-
-@app.function
 def part_menu(noun, parts_of, stored):
     """A menu of the figures or tables that any study's report has."""
     names = {plain(part.title): part.name for results in stored.values() for part in parts_of(results)}
@@ -231,14 +226,14 @@ def _(studies, table):
 
 @app.cell
 def _(stored):
-    figure = part_menu("figure", plots_of, stored)
+    figure = part_menu("figure", list_plots, stored)
     mo.vstack([mo.md("## The report's figures, for the filtered rows"), figure])
     return (figure,)
 
 
 @app.cell
 def _(figure, studies):
-    in_each_study("figure", plots_of, studies, figure.value, widgets.picture)
+    in_each_study("figure", list_plots, studies, figure.value, widgets.picture)
     return
 
 

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from study.arrays import Bools, Floats
-from study.compiled import compiled
+from study.compiled import lean
 from study.errors import StudyError
 
 FALSE_DISCOVERY_RATE = 0.05
@@ -28,7 +28,7 @@ def select_links(z: Floats) -> Bools:
     return hopeful
 
 
-@compiled
+@lean
 def _least_selected(ascending: Floats, hypotheses: int) -> float:
     for index, size in enumerate(ascending):
         if math.erfc(size / math.sqrt(2)) * hypotheses <= FALSE_DISCOVERY_RATE * (len(ascending) - index):

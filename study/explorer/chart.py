@@ -13,7 +13,7 @@ from study.arrays import Bools, Floats
 from study.errors import StudyError
 from study.explorer.series import Series, series_of
 from study.explorer.studies import POSITION, STUDY, RowKind, Studies, row_keys
-from study.report.marks import MOST_POINTS, Estimate, curve, dodge, quartiles, thinned
+from study.report.marks import MOST_POINTS, curve, dodge, exact, quartiles, thinned
 from study.report.plot import Plot
 from study.report.scales import Scale, frame
 from study.report.style import Look, canvas, short
@@ -84,7 +84,7 @@ class Chart:
             self._identity = [key for key in groups if key not in absent]
         else:
             points, caption = rows, f"One point for each of {counted(len(rows), 'row')}."
-            heights = Estimate(*[pl.col(y.column)] * 3).of(points)
+            heights = exact(pl.col(y.column)).of(points)
             self._identity = [STUDY, POSITION]
 
         self.series = series_of(points, colour, [key for key in (STUDY, *kind.series) if key != x.column])
@@ -173,9 +173,8 @@ def _quartiles(studies: Studies, rows: pl.DataFrame, groups: list[str], y: str) 
         for name, results in studies.items()
     ]
     pooling = pooled(distinct(*(key for results in studies.values() for key in results.varied)), *groups)
-    return pl.concat(
-        points
-    ), f"Medians and quartiles across the models of {counted(len(rows), 'row')}.{pooling}"
+    caption = f"Medians and quartiles across the models of {counted(len(rows), 'row')}.{pooling}"
+    return pl.concat(points), caption
 
 
 def _along(values: pl.Series, log: bool, summarised: bool, series: Series) -> tuple[Scale, Floats]:

@@ -67,8 +67,8 @@ def stream_plot(keys: dict[str, Any], events: Events, count: int) -> Plot:
         figure, (left, right) = canvas(2, legend=_EVENT_LOOKS | _END_LOOKS, height=2.1)
         x = Scale.of("Time since the first event", start["elapsed"])
         y = Scale.of("Destination, in order of first use", start["destination_order"])
-        frame(left, x, y, f"The first {counted(len(start), 'event')}")
-        cloud(left, start, ("elapsed", x), ("destination_order", y), "kind", _EVENT_LOOKS, alpha=0.9)
+        title = f"The first {counted(len(start), 'event')}"
+        cloud(left, start, ("elapsed", x), ("destination_order", y), "kind", _EVENT_LOOKS, title, alpha=0.9)
         x = Scale.of("Events", spread["events"], log=True)
         y = Scale.of("Nodes with at least that many", spread["nodes"], log=True)
         frame(right, x, y, f"All {counted(len(events), 'event')}")

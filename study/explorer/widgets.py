@@ -96,7 +96,7 @@ def report_table(table: ReportTable) -> mo.Html:
             )
         )
 
-    header, *rows = table.cells()
+    header, *rows = table.cells
     grid = mo.Html(
         f"<div style='max-height: 26rem; overflow: auto'><table aria-label='{escape(table.name)}'>"
         f"<thead>{line('th', header)}</thead><tbody>{''.join(line('td', row) for row in rows)}</tbody>"

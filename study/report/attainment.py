@@ -22,10 +22,18 @@ def setting_keys(results: Results) -> list[str]:
     return distinct(*results.size_keys, shade_key(results))
 
 
+def setting_labels(results: Results) -> list[str]:
+    return results.among_varied(*setting_keys(results))
+
+
 def pooled_ratios(
-    results: Results, rows: pl.DataFrame, by: list[str], **ratios: tuple[pl.Expr, pl.Expr]
+    results: Results,
+    rows: pl.DataFrame,
+    by: list[str],
+    ratios: dict[str, tuple[pl.Expr, pl.Expr]],
+    **others: pl.Expr,
 ) -> pl.DataFrame:
-    """For each name and group, the sum of a top over the sum of a bottom, with `_se`.
+    """For each group: its counts, the `others`, and each ratio of a top's sum to a bottom's, with `_se`.
 
     The error is across models, or across histories if that is larger: a few models can agree by luck more
     closely than their own replicates allow.
@@ -40,7 +48,11 @@ def pooled_ratios(
         top, bottom = pl.col(f"{name}_0"), pl.col(f"{name}_1")
         figures |= {name: (top.sum() / bottom.sum()).fill_nan(None), f"{name}_se": ratio_error(top, bottom)}
     both = pl.concat(units.group_by(by).agg(**figures) for units in (models, histories))
-    return both.group_by(by).agg(pl.col(*ratios).first(), pl.col(f"{name}_se" for name in ratios).max())
+    both = both.group_by(by).agg(pl.col(*ratios).first(), pl.col(f"{name}_se" for name in ratios).max())
+    counts = rows.group_by(by).agg(
+        models=pl.struct(results.model_keys).n_unique(), histories=pl.len(), **others
+    )
+    return counts.join(both, on=by, nulls_equal=True).sort(by)
 
 
 @measured_once
@@ -50,22 +62,18 @@ def attainment(results: Results) -> pl.DataFrame:
     Histories with no estimate or an infinite bound are `excluded` from the ratio and counted. Coverage is
     over the histories that have an estimate.
     """
-    rows, by = results.estimation, [*setting_keys(results), "estimator"]
-    counts = rows.group_by(by).agg(
-        models=pl.struct(results.model_keys).n_unique(),
-        histories=pl.len(),
+    covered = pl.when(~NO_ESTIMATE).then("covered")
+    return pooled_ratios(
+        results,
+        results.estimation,
+        [*setting_keys(results), "estimator"],
+        {
+            "mean_error_over_bound": (RATIO, RATIO.is_not_null().cast(pl.Int64)),
+            "coverage": (covered, pl.when(covered.is_not_null()).then("coefficients")),
+        },
         no_estimate=NO_ESTIMATE.sum(),
         excluded=(~USED).sum(),
         error_over_bound=RATIO.median(),
         error_over_bound_q25=RATIO.quantile(0.25, "linear"),
         error_over_bound_q75=RATIO.quantile(0.75, "linear"),
     )
-    covered = pl.when(~NO_ESTIMATE).then("covered")
-    ratios = pooled_ratios(
-        results,
-        rows,
-        by,
-        mean_error_over_bound=(RATIO, RATIO.is_not_null().cast(pl.Int64)),
-        coverage=(covered, pl.when(covered.is_not_null()).then("coefficients")),
-    )
-    return counts.join(ratios, on=by, nulls_equal=True).sort(by)

@@ -72,6 +72,10 @@ def make_plots(results: Results) -> dict[str, list[Plot]]:
     return {section: plots for section, plots in sections.items() if plots}
 
 
+def list_plots(results: Results) -> list[Plot]:
+    return [plot for section in make_plots(results).values() for plot in section]
+
+
 @measured_once
 def _own_keys(results: Results) -> Results:
     return results.with_keys_apart_from(_WORKING_COLUMNS)

@@ -34,7 +34,6 @@ class Family:
         parameters, observation: what an estimator estimates, and what its entropy and KL are per.
         terms: sentences that explain the family's words, below the findings.
         shade: the key that colours clouds of histories, and by which error over bound is listed.
-        estimator: the one to speak of where one is enough, if it ran. Otherwise it is the design's first.
         rungs: the label of each further forecast with columns `NAME_mrr` and `NAME_kl`, by NAME.
         curves: for keys whose figure is not to be called along-KEY.
     """
@@ -44,11 +43,11 @@ class Family:
     observation: str = "event"
     terms: str = ""
     shade: str | None = None
-    estimator: str | None = None
     rungs: Mapping[str, str] = field(default_factory=dict)
     curves: Mapping[str, Curves] = field(default_factory=dict)
 
 
+_SIZE_CURVES = Curves("size-curves", "As the graph grows", "Nodes")
 FAMILIES = {
     "causal": Family(
         "study.report.causal",
@@ -61,11 +60,10 @@ FAMILIES = {
             "the best forecast do not. The generator and the tradeoff are from Rahman (arXiv 2606.28225)."
         ),
         shade="sigma",
-        estimator="mle",
         rungs={"state": "state-only oracle", "fitted": "fitted causal model"},
         curves={
             "horizon": Curves("learning-curves", "Learning curves", "Horizon (time units)"),
-            "nodes": Curves("size-curves", "As the graph grows", "Nodes"),
+            "nodes": _SIZE_CURVES,
         },
     ),
     "copying": Family(
@@ -76,11 +74,7 @@ FAMILIES = {
             "hidden, so the oracle is the best forecast, and the models of one grid point differ only in "
             "their seeds. The learnable part is what guessing loses against the oracle."
         ),
-        estimator="mle",
-        curves={
-            "events": Curves("learning-curves", "Learning curves", "Events"),
-            "nodes": Curves("size-curves", "As the graph grows", "Nodes"),
-        },
+        curves={"events": Curves("learning-curves", "Learning curves", "Events"), "nodes": _SIZE_CURVES},
     ),
 }
 
@@ -97,5 +91,5 @@ def shade_key(results: Results) -> str:
 
 
 def leading_estimator(results: Results) -> str:
-    preferred = family_of(results).estimator
-    return preferred if preferred in results.estimators else next(iter(results.estimators), "")
+    """The one to speak of where one is enough."""
+    return "mle" if "mle" in results.estimators else next(iter(results.estimators), "")

@@ -30,12 +30,10 @@ def mean_in(row: dict[str, Any], column: str) -> str:
 
 def sample_in(row: dict[str, Any]) -> str:
     """What a summary's row is over. Models are named only where they are not the histories themselves."""
-    histories = counted(row["histories"], "history", "histories")
-    return (
-        histories
-        if row["models"] == row["histories"]
-        else f"{histories} of {counted(row['models'], 'model')}"
-    )
+    histories = counted(row["histories"], "history")
+    if row["models"] == row["histories"]:
+        return histories
+    return f"{histories} of {counted(row['models'], 'model')}"
 
 
 def largest_sample(summary: pl.DataFrame) -> str:

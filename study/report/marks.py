@@ -1,7 +1,6 @@
-"""The few ways in which figures show numbers: clouds of histories, curves, and rows of dots."""
+"""The few ways in which figures show numbers: clouds of histories, curves, and reference lines."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,13 +9,14 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from study.arrays import Floats
-from study.report.scales import Scale, frame, frame_rows
+from study.report.scales import Scale, frame
 from study.report.style import BLUE, GREY, INK, Look, distinct_looks, graded_looks
 from study.report.text import plain, symbol
 
 MOST_POINTS = 1500
 """A cloud of more histories than this only gets darker."""
 CROSS = Look(INK, "x", "")
+_REFERENCE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": "--", "zorder": 1.5}
 
 
 class Estimate(NamedTuple):
@@ -29,6 +29,10 @@ class Estimate(NamedTuple):
     def of(self, rows: pl.DataFrame) -> Floats:
         """Shape (3, rows)."""
         return rows.select(value=self.value, low=self.low, high=self.high).cast(pl.Float64).to_numpy().T
+
+
+def exact(value: pl.Expr) -> Estimate:
+    return Estimate(value, value, value)
 
 
 def plus_minus(value: str, error: str, scale: float = 1.0) -> Estimate:
@@ -92,9 +96,11 @@ def cloud(
     y: tuple[str, Scale],
     by: str,
     looks: dict[Any, Look],
+    title: str = "",
     alpha: float = 0.7,
 ) -> None:
-    """One point per row, coloured `by` a column. Rows with `no_estimate` are crosses."""
+    """A framed panel with a point for each row, coloured `by` a column. `no_estimate` makes it a cross."""
+    frame(axes, x[1], y[1], title)
     size = 3.4 if len(rows) < 200 else 2.4
     if "no_estimate" not in rows.columns:
         rows = rows.with_columns(no_estimate=False)
@@ -133,40 +139,16 @@ def curves(
     by: str,
     looks: dict[Any, Look],
     title: str = "",
+    apart: bool = True,
 ) -> None:
-    """A framed panel with a curve for each value of `by`, a little apart so that no bar hides another."""
+    """A framed panel with a curve for each value of `by`, a little `apart` so that no bar hides another."""
     frame(axes, x[1], y[1], title)
     parts = rows.sort(x[0]).partition_by(by, as_dict=True)
     present = [key for key in looks if (key,) in parts]
-    for key, shift in zip(present, dodge(len(present), 0.012 * (x[1].high - x[1].low), 4), strict=True):
+    step = 0.012 * (x[1].high - x[1].low) if apart else 0
+    for key, shift in zip(present, dodge(len(present), step, 4), strict=True):
         part = parts[key,]
         curve(axes, x[1].place(part[x[0]]) + shift, y[1].place(y[0].of(part)), looks[key], markersize=3.2)
-
-
-def dots(
-    axes: Axes,
-    rows: pl.DataFrame,
-    x: tuple[Estimate, Scale],
-    y: tuple[str, Sequence[str]],
-    by: str,
-    looks: dict[Any, Look],
-    title: str = "",
-    apart: bool = True,
-) -> None:
-    """A framed panel with a row for each name in `y`, holding a dot for each value of `by`.
-
-    A row's dots are set `apart`. Rows that are `chosen` get a ring.
-    """
-    frame_rows(axes, x[1], y[1], title)
-    parts = rows.partition_by(by, as_dict=True)
-    for (key, look), shift in zip(looks.items(), dodge(len(looks), 0.24 if apart else 0, 2.8), strict=True):
-        if (part := parts.get((key,))) is not None:
-            along = np.array([y[1].index(name) for name in part[y[0]]]) + shift
-            placed = x[1].place(x[0].of(part))
-            curve(axes, along, placed, replace(look, line=""), sideways=True, markersize=3.4)
-            if "chosen" in part.columns:
-                chosen = part["chosen"].to_numpy()
-                ring(axes, placed[0, chosen], along[chosen])
 
 
 def ring(axes: Axes, x: Floats, y: Floats) -> None:
@@ -175,18 +157,13 @@ def ring(axes: Axes, x: Floats, y: Floats) -> None:
 
 def guide(axes: Axes, x: Any, y: Any) -> None:
     """A reference line between placed coordinates."""
-    axes.plot(x, y, color=GREY, linewidth=0.8, linestyle="--", zorder=1.5)
+    axes.plot(x, y, **_REFERENCE)
 
 
 def level(axes: Axes, scale: Scale, value: float, upright: bool = False) -> None:
     """A reference line across the whole panel."""
     line = axes.axvline if upright else axes.axhline
-    line(float(scale.place(value)), color=GREY, linewidth=0.8, linestyle="--", zorder=1.5)
-
-
-def dots_height(rows: int, series: int) -> float:
-    """Inches for a panel of `dots`."""
-    return max(rows * min(0.15 + 0.035 * series, 0.33), 0.6)
+    line(float(scale.place(value)), **_REFERENCE)
 
 
 def dodge(count: int, step: float, most_steps: float) -> Floats:

@@ -5,7 +5,7 @@ from typing import Any
 
 import tomli_w
 
-from study.report.contents import Conclusions, conclusions, find, make_plots, make_tables
+from study.report.contents import find, make_plots, make_tables
 from study.report.families import family_of
 from study.report.findings.caveats import caveats
 from study.report.text import counted, listed, symbol
@@ -15,7 +15,7 @@ from study.results.tables import Results
 _LISTED_FAILURES, _ERROR_LENGTH = 20, 1000
 
 
-def write_report(results: Results) -> Conclusions:
+def write_report(results: Results) -> None:
     """Write report.html, figures/ and tables/ into the folder that the results were read from."""
     page = Page(
         results.manifest["design"]["name"],
@@ -28,7 +28,6 @@ def write_report(results: Results) -> Conclusions:
         list(_appendices(results)),
     )
     write_page(page, results.folder)
-    return conclusions(results)
 
 
 def _scope(results: Results) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from study.report.comparison import BEHIND, BEST, verdict
-from study.report.families import family_of
+from study.report.families import family_of, shade_key
 from study.results.summaries import BEST_GAP, MRR_GAP, across_models
 from study.results.tables import Results, distinct, measured_once
 
@@ -36,6 +36,11 @@ def group_labels(results: Results) -> list[str]:
     groups = ranked(results).select(group_keys(results)).unique()
     sizes = groups["nodes"].n_unique() if "nodes" in groups.columns else 1
     return [key for key, needed in (("nodes", sizes > 1), ("best_known", len(groups) > sizes)) if needed]
+
+
+def shade_labels(results: Results) -> list[str]:
+    """The key that sets a group's rows apart in a figure, if it varies."""
+    return [key for key in results.among_varied(shade_key(results)) if key != "nodes"]
 
 
 def groups(results: Results, numbers: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, str]]:

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from study.errors import StudyError
-from study.report.contents import conclusions, make_plots
-from study.report.plot import Plot
+from study.report.contents import conclusions, list_plots
 from study.results.folder import read_table
 from study.results.tables import Results
 
@@ -65,20 +64,16 @@ class Study:
     @property
     def figures(self) -> list[str]:
         """The names of the figures that the rows support."""
-        return list(self._plots)
+        return [plot.name for plot in list_plots(self.results)]
 
     def figure(self, name: str) -> "Figure":
         """Draw one of `figures`. The Matplotlib figure shows itself in a notebook, and has `savefig`."""
         from study.report.style import styled
 
-        if name not in self._plots:
-            raise StudyError(f"this study has no figure {name!r}: it has {', '.join(self._plots) or 'none'}")
+        if name not in self.figures:
+            raise StudyError(f"this study has no figure {name!r}: it has {', '.join(self.figures) or 'none'}")
         with styled():
-            return self._plots[name].draw()
-
-    @property
-    def _plots(self) -> dict[str, Plot]:
-        return {plot.name: plot for plots in make_plots(self.results).values() for plot in plots}
+            return list_plots(self.results)[self.figures.index(name)].draw()
 
     def __repr__(self) -> str:
         return f"<study in {self.folder}>"

@@ -6,8 +6,7 @@ import polars as pl
 from study.report.attainment import RATIO, USED, ratio_error
 from study.results.tables import Results, measured_once
 
-FEWEST_REPLICATES = 5
-"""Fewer are tabulated, but are too noisy for a figure or a finding."""
+_FEWEST_REPLICATES = 5
 
 
 @measured_once
@@ -40,6 +39,12 @@ def replicate_study(results: Results) -> pl.DataFrame:
     ):
         study = study.join(part, on=fit, how="left", nulls_equal=True)
     return study.sort(fit)
+
+
+def well_replicated(results: Results) -> pl.DataFrame:
+    """Fewer replicates are tabulated, but are too noisy for a figure or a finding."""
+    study = replicate_study(results)
+    return study.filter(pl.col("replicates") >= _FEWEST_REPLICATES) if len(study) else study
 
 
 def _bias_and_variance(results: Results, used: pl.DataFrame, fit: list[str]) -> pl.DataFrame:

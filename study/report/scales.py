@@ -85,9 +85,9 @@ class Scale:
                 )
                 limits[end] += (2 * end - 1) * _RAIL * span
         axis = axes.xaxis if side == "x" else axes.yaxis
-        axis.set_ticks(list(ticks), list(ticks.values()))
+        # A fixed place for the label saves measuring the ticks' labels at every draw.
+        axis.set_ticks(list(ticks), list(ticks.values()), in_layout=False)
         axis.set_label_text(self.label)
-        # A fixed place saves measuring the tick labels at every draw.
         away = 0.11 + 0.07 * max(map(len, ticks.values()), default=0)
         axis.set_label_coords(
             *((0.5, -0.23 / inches[1]) if side == "x" else (-min(away, 0.48) / inches[0], 0.5))

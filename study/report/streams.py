@@ -12,6 +12,8 @@ CONDITIONS = ["data", "negatives", "pool", "schedule"]
 """Scores can be compared only where these agree."""
 SCORES = "scores"
 """The `analysis` of a predictor as the design gives it."""
+MAIN_STREAMS = 5
+"""Only so many streams get a finding in the terminal."""
 
 
 @measured_once

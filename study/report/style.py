@@ -4,7 +4,7 @@ import io
 import threading
 import warnings
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -77,10 +77,10 @@ class _ShownFigure(Figure):
             return render(self, "png"), {"width": int(self.get_figwidth() * SCREEN_DPI)}
 
 
-def distinct_looks(names: Sequence[Any]) -> dict[Any, Look]:
+def distinct_looks(names: Iterable[Any], line: str = "-") -> dict[Any, Look]:
     """For methods and other names. Markers differ too, so colour is never the only cue."""
     return {
-        name: Look(_COLOURS[index % len(_COLOURS)], _MARKERS[index % len(_MARKERS)])
+        name: Look(_COLOURS[index % len(_COLOURS)], _MARKERS[index % len(_MARKERS)], line)
         for index, name in enumerate(names)
     }
 

@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import polars as pl
 
+from study.files import csv_bytes
+from study.report.formats import as_latex, as_markdown
 from study.report.text import number, plain, symbol, with_error
 
 MOST_ROWS = 500
 """Nobody reads a longer table. The CSV has every row."""
 
 Cell = Callable[[dict[str, Any]], str]
+TABLE_KINDS = "csv", "md", "tex"
 MEANS = "Means ± one standard error across models."
 
 
@@ -21,7 +25,7 @@ class ReportTable:
 
     Attributes:
         labels: the columns of `numbers` that name a row.
-        columns: by heading, what makes each other cell from a row. By default all other columns are shown.
+        columns: by heading, what makes each other cell from a row.
     """
 
     name: str
@@ -29,7 +33,7 @@ class ReportTable:
     note: str
     numbers: pl.DataFrame
     labels: list[str]
-    columns: dict[str, Cell] | None = None
+    columns: dict[str, Cell]
 
     @property
     def caption(self) -> str:
@@ -37,17 +41,19 @@ class ReportTable:
             return self.note
         return f"{self.note} These are the first {MOST_ROWS} of {len(self.numbers):,} rows; the CSV has all."
 
+    @cached_property
     def cells(self) -> list[list[str]]:
         """The header, then the rows."""
-        columns = self.columns or {
-            _heading(name): number_cell(name) if kind.is_float() else plain_cell(name)
-            for name, kind in self.numbers.schema.items()
-            if name not in self.labels
-        }
-        return [[*map(_heading, self.labels), *columns]] + [
-            [*(plain(row[key]) for key in self.labels), *(cell(row) for cell in columns.values())]
+        return [[*map(_heading, self.labels), *self.columns]] + [
+            [*(plain(row[key]) for key in self.labels), *(cell(row) for cell in self.columns.values())]
             for row in self.numbers.head(MOST_ROWS).iter_rows(named=True)
         ]
+
+    def file(self, kind: str) -> bytes:
+        if kind == "csv":
+            return csv_bytes(self.numbers)
+        write = {"md": as_markdown, "tex": as_latex}[kind]
+        return write(self.title, self.caption, self.cells, len(self.labels))
 
 
 def _heading(key: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from study.report import ranking, streams
-from study.report.attainment import attainment, setting_keys
+from study.report.attainment import attainment, setting_labels
 from study.report.comparison import behind_cell
 from study.report.families import family_of
 from study.report.replicates import replicate_study
@@ -105,11 +105,7 @@ def prediction(results: Results) -> Iterator[ReportTable]:
 def estimation(results: Results) -> Iterator[ReportTable]:
     if results.estimation.is_empty():
         return
-    keys, family, ratios = (
-        results.among_varied(*setting_keys(results)),
-        family_of(results),
-        attainment(results),
-    )
+    keys, family, ratios = setting_labels(results), family_of(results), attainment(results)
     yield ReportTable(
         "attainment",
         "Error over bound, and coverage",

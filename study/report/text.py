@@ -53,12 +53,22 @@ def setting(row: dict[str, Any], keys: Iterable[str]) -> str:
     return ", ".join(f"{symbol(key)} = {plain(row[key])}" for key in keys if row[key] is not None)
 
 
+def at_setting(row: dict[str, Any], keys: Iterable[str]) -> str:
+    """A sentence's last words, or nothing if there are no keys."""
+    return f" at {words}" if (words := setting(row, keys)) else ""
+
+
+def bracketed(words: str) -> str:
+    return f" ({words})" if words else ""
+
+
 def listed(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
-def counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
+def counted(count: int, noun: str) -> str:
+    plural = f"{noun[:-1]}ies" if noun.endswith("ry") else f"{noun}s"
+    return f"{count:,} {noun if count == 1 else plural}"
 
 
 def pooled(varied: Iterable[str], *shown: str) -> str:

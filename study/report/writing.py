@@ -3,9 +3,10 @@
 import base64
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,10 @@ from study.errors import StudyError
 from study.files import csv_bytes, write_atomically
 from study.report.exports import Exports
 from study.report.finding import Finding
-from study.report.formats import as_latex, as_markdown
 from study.report.plot import Plot
-from study.report.rendering import render_all
-from study.report.style import DPI, SCREEN_DPI, styled
-from study.report.table import ReportTable
+from study.report.style import DPI, SCREEN_DPI, render, styled
+from study.report.table import TABLE_KINDS, ReportTable
 
-_KINDS = "png", "pdf", "csv"
 _SIGNATURE = "· temporal-tradeoff</title>".encode()
 # A link to a section blanks the page inside MLflow's sandboxed frame. Scrolling works everywhere.
 _NAVIGATION = """
@@ -40,7 +38,7 @@ class Appendix:
 
     title: str
     note: str
-    blocks: Sequence[str] = ()
+    blocks: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -55,12 +53,12 @@ class Page:
     """
 
     title: str
-    scope: str = ""
-    caveats: Sequence[Finding] = ()
-    findings: Sequence[Finding] = ()
-    terms: str = "± is one standard error."
-    figures: Mapping[str, Sequence[Plot]] = field(default_factory=dict)
-    tables: Sequence[ReportTable] = ()
+    scope: str
+    caveats: Sequence[Finding]
+    findings: Sequence[Finding]
+    terms: str
+    figures: Mapping[str, Sequence[Plot]]
+    tables: Sequence[ReportTable]
     appendices: Sequence[Appendix] = ()
 
 
@@ -76,7 +74,7 @@ def write_page(page: Page, folder: Path) -> Path:
     html = template.render(
         page=page,
         figures=_write_figures(page, Exports(folder / "figures")),
-        tables=_write_tables(page, Exports(folder / "tables")),
+        table_files=_write_tables(page, Exports(folder / "tables")),
         script=_NAVIGATION,
         script_hash=base64.b64encode(hashlib.sha256(_NAVIGATION.encode()).digest()).decode(),
     )
@@ -85,42 +83,33 @@ def write_page(page: Page, folder: Path) -> Path:
 
 
 def _write_figures(page: Page, exports: Exports) -> dict[str, dict[str, Any]]:
-    plots = [plot for section in page.figures.values() for plot in section]
-    numbers = {plot.name: csv_bytes(plot.numbers) for plot in plots}
-    # Counts in the caption are drawn too, and the design's order of methods decides their colours.
-    design = page.appendices[-1:]
-    sources = {
-        plot.name: _code() + numbers[plot.name] + repr([plot.title, plot.caption, design]).encode()
-        for plot in plots
-    }
-    made = {name: kept for name, source in sources.items() if (kept := exports.kept(name, _KINDS, source))}
-    changed = [plot for plot in plots if plot.name not in made]
-    with styled():
-        for plot, images in zip(changed, render_all([plot.draw() for plot in changed]), strict=True):
-            made[plot.name] = images | {"csv": numbers[plot.name]}
-    shown = {
-        name: {
-            "files": exports.add(name, made[name], source),
-            "png": base64.b64encode(made[name]["png"]).decode(),
+    shown = {}
+    for plot in chain(*page.figures.values()):
+        numbers = csv_bytes(plot.numbers)
+        # Counts in the caption are drawn too, and the design's order of methods decides their colours.
+        source = _code() + numbers + repr([plot.title, plot.caption, page.appendices[-1:]]).encode()
+        made = exports.kept(plot.name, ("png", "pdf", "csv"), source)
+        if made is None:
+            with styled():
+                figure = plot.draw()
+                made = {"png": render(figure, "png"), "pdf": render(figure, "pdf"), "csv": numbers}
+        shown[plot.name] = {
+            "files": exports.add(plot.name, made, source),
+            "png": base64.b64encode(made["png"]).decode(),
             # A PNG's width is at a fixed place in its header.
-            "width": int.from_bytes(made[name]["png"][16:20]) * SCREEN_DPI // DPI,
+            "width": int.from_bytes(made["png"][16:20]) * SCREEN_DPI // DPI,
         }
-        for name, source in sources.items()
+    exports.finish()
+    return shown
+
+
+def _write_tables(page: Page, exports: Exports) -> dict[str, list[str]]:
+    paths = {
+        table.name: exports.add(table.name, {kind: table.file(kind) for kind in TABLE_KINDS})
+        for table in page.tables
     }
     exports.finish()
-    return shown
-
-
-def _write_tables(page: Page, exports: Exports) -> list[dict[str, Any]]:
-    shown = []
-    for table in page.tables:
-        cells = table.cells()
-        parts = table.title, table.caption, cells, len(table.labels)
-        contents = {"csv": csv_bytes(table.numbers), "md": as_markdown(*parts), "tex": as_latex(*parts)}
-        names = exports.add(table.name, contents)
-        shown.append({"table": table, "header": cells[0], "rows": cells[1:], "files": names})
-    exports.finish()
-    return shown
+    return paths
 
 
 @cache

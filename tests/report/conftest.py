@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from study.report.contents import conclusions
 from study.report.page import write_report
 from study.results.tables import Results
 
@@ -31,7 +32,8 @@ def generated(make_study, hostile):
 
 @pytest.fixture(scope="session")
 def reported(generated):
-    return write_report(Results.read(generated))
+    write_report(results := Results.read(generated))
+    return conclusions(results)
 
 
 @pytest.fixture(scope="session")

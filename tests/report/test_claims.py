@@ -54,10 +54,7 @@ def test_without_a_best_forecast_no_predictors_loss_is_called_avoidable(results)
     assert not {"avoidable", "hidden", "best_forecast_mrr"} & set(found.headline)
     assert loss_correlations(unknown)["method"].unique().to_list() == [FITTED]
     words = [
-        cell
-        for table in make_tables(unknown)
-        if table.name != "loss-correlations"
-        for cell in table.cells()[0]
+        cell for table in make_tables(unknown) if table.name != "loss-correlations" for cell in table.cells[0]
     ]
     sections = make_plots(unknown)
     with styled():
@@ -158,7 +155,7 @@ def test_rows_of_another_pool_stand_apart_and_own_up_to_their_errors(real):
     assert min(conclusions(mixed).headline.values()) == max(conclusions(mixed).headline.values()) / 2
     assert all("error is unknown" in text and "queries as independent" in text for text in about_old)
     table = make_tables(mixed)[0]
-    assert "Pool" in table.cells()[0] and "4 of 8 take the queries as independent" in table.note
+    assert "Pool" in table.cells[0] and "4 of 8 take the queries as independent" in table.note
 
 
 def test_loss_correlations_allow_for_the_number_of_events(results):

@@ -20,6 +20,7 @@ from study.explorer.studies import KINDS, filter_options, filtered, read_studies
 from study.report.causal.figures.example import timeline
 from study.report.contents import make_tables
 from study.report.style import styled
+from study.report.text import plain
 from study.streams.events import Events
 
 pytest.importorskip("marimo")
@@ -165,15 +166,15 @@ def test_a_comparisons_note_speaks_only_of_what_its_cells_hold(studies):
     for measure in measures(pair := {"causal": studies["causal"], "streams": studies["streams"]}):
         results = pair["streams" if measure.table == "evaluation" else "causal"]
         table = compare(results, results, measure)
-        cells = "".join(row[len(table.labels)] for row in table.cells())
+        cells = "".join(row[len(table.labels)] for row in table.cells)
         assert ("±" in table.note, "brackets" in table.note) == ("±" in cells, "(" in cells), measure
 
 
 def test_a_replay_draws_the_graph_that_the_study_stored(studies):
     rows = stacked_rows(studies, PREDICTION).filter(study="causal", model=0)
     row = stored_row(studies, PREDICTION, rows.row(-1, named=True))
-    keys = {key: [row[key]] for key in studies["causal"].history_keys if row[key] is not None}
-    stored = next(timeline(studies["causal"].where(keys)))
+    keys = {key: [plain(row[key])] for key in studies["causal"].history_keys}
+    stored = next(timeline(filtered(studies["causal"], keys)))
     replayed = replay_row(studies["causal"], row).plot(30)
     assert sorted(replayed.numbers.rows(), key=str) == sorted(stored.numbers.rows(), key=str)
 
@@ -339,7 +340,7 @@ def _read_real_streams(explorer, studies):
     scores = next(table for table in make_tables(studies["streams"]) if table.name == "scores")
     explorer.choose("table", scores.title)
     explorer.shows(scores.caption)
-    assert explorer.cells("scores") == scores.cells()
+    assert explorer.cells("scores") == scores.cells
     assert len(pl.read_csv(explorer.download("the table", "CSV", "scores"))) == 4
     assert explorer.download("the table", "Markdown", "scores").count(b"\n|") == 2 + 4
     assert explorer.download("the table", "LaTeX", "scores").count(b"edgebank") >= 2

@@ -12,7 +12,7 @@ import pytest
 
 import study
 from jobs.examples.sticky import sticky
-from study.report.contents import find, make_plots, make_tables
+from study.report.contents import find, list_plots, make_tables
 from study.report.formats import as_latex, as_markdown
 from study.report.marks import MOST_POINTS
 from study.report.page import write_report
@@ -33,7 +33,7 @@ def figure_names(folder):
 
 
 def plots(results):
-    return {plot.name: plot for section in make_plots(results).values() for plot in section}
+    return {plot.name: plot for plot in list_plots(results)}
 
 
 def test_every_figure_comes_in_three_forms_where_the_rows_support_it(generated, reported, real):
@@ -102,7 +102,7 @@ def drawn_and_worded(results):
     with styled():
         assert all(plot.draw().axes for plot in made.values())
     text = [*map(str, find(results)), *(plot.caption for plot in made.values())]
-    text += [cell for table in make_tables(results) for row in table.cells() for cell in row]
+    text += [cell for table in make_tables(results) for row in table.cells for cell in row]
     assert not {"nan", "None", "inf"} & set(" ".join(text).replace(",", " ").replace(".", " ").split())
     return set(made)
 
@@ -119,7 +119,7 @@ def test_a_model_of_ones_own_needs_none_of_the_papers_keys(make_study):
     results = Results.read(make_study(design))
     assert {"along-method_", "along-flipped", "timeline", "error-against-bound"} <= drawn_and_worded(results)
     table = next(table for table in make_tables(results) if table.name == "estimation")
-    assert [row[:2] for row in table.cells()[:3]] == [
+    assert [row[:2] for row in table.cells[:3]] == [
         ["Method", "Flipped"],
         ["strong", "false"],
         ["strong", "true"],
@@ -166,7 +166,8 @@ def test_a_study_whose_negatives_changed_is_incomplete_until_they_are_stored(rea
 def test_a_report_with_no_rows_says_so_and_removes_its_own_figures(real, tmp_path):
     folder = shutil.copytree(real, tmp_path / "copy [1]")
     (folder / "evaluation.parquet").unlink()
-    assert write_report(Results.read(folder)).findings[0].startswith("No results yet.")
+    write_report(Results.read(folder))
+    assert "No results yet." in (folder / "report.html").read_text(encoding="utf-8")
     assert not list(folder.glob("[ft]*/[!.]*"))
 
 
@@ -248,7 +249,8 @@ def test_the_page_stands_alone_in_a_browser(generated, reported, hostile, page, 
     manifest["planned"]["estimation"] += 1
     manifest["missing"] = 1
     (folder / "study.json").write_text(json.dumps(manifest))
-    findings = write_report(Results.read(folder)).findings
+    write_report(Results.read(folder))
+    findings = study.read_study(folder).findings
 
     page.goto(shutil.copy(folder / "report.html", tmp_path / "alone.html").as_uri())
     assert page.locator("h1").inner_text() == hostile and page.title().startswith("=1+1")

@@ -1,18 +1,16 @@
 """A page from plain frames, and the files beside it."""
 
 import json
-import os
 from dataclasses import replace
 
 import polars as pl
 import pytest
 
 from study import StudyError
-from study.report import rendering
 from study.report.finding import Finding
 from study.report.plot import Plot
-from study.report.style import canvas, render, styled
-from study.report.table import ReportTable
+from study.report.style import canvas
+from study.report.table import ReportTable, number_cell
 from study.report.writing import Page, write_page
 
 
@@ -24,7 +22,7 @@ def drawn():
 @pytest.fixture
 def page_of(drawn):
     def make(value):
-        numbers = pl.DataFrame({"name": ["a"], "mean_score": [value], "count": [1200]})
+        numbers = pl.DataFrame({"name": ["a"], "mean_score": [value]})
 
         def draw():
             drawn.append(value)
@@ -34,8 +32,10 @@ def page_of(drawn):
             return figure
 
         figures = {"Figures": [Plot("score", "Score", "One value.", numbers, draw)]}
-        table = ReportTable("scores", "Scores", "", numbers, ["name"])
-        return Page("Title", findings=[Finding("A <b>claim.", "Why.")], figures=figures, tables=[table])
+        table = ReportTable(
+            "scores", "Scores", "", numbers, ["name"], {"Mean score": number_cell("mean_score")}
+        )
+        return Page("Title", "", [], [Finding("A <b>claim.", "Why.")], "", figures, [table])
 
     return make
 
@@ -46,7 +46,7 @@ def files(folder):
 
 def test_a_page_is_written_from_plain_frames_and_redrawn_only_when_they_change(page_of, drawn, tmp_path):
     html = write_page(page_of(0.12345), tmp_path / "new").read_text(encoding="utf-8")
-    assert "A &lt;b&gt;claim." in html and "<th>Mean score</th>" in html and "<td>0.123</td><td>1,200" in html
+    assert "A &lt;b&gt;claim." in html and "<th>Mean score</th>" in html and "<td>0.123</td>" in html
     assert len(files(tmp_path / "new")) == 6
     assert write_page(page_of(0.12345), tmp_path / "new").read_text(encoding="utf-8") == html
     write_page(page_of(0.5), tmp_path / "new")
@@ -96,15 +96,3 @@ def test_a_record_in_format_1_still_says_which_files_are_ours(page_of, tmp_path)
     write_page(page_of(1.0), tmp_path)
     assert sorted(path.name for path in tmp_path.rglob("*.png")) == ["outside.png", "score.png"]
     assert files(tmp_path)["figures/score.png"].startswith(b"\x89PNG")
-
-
-@pytest.mark.parametrize("fork_dies", [False, True])
-def test_figures_rendered_together_are_those_rendered_alone(page_of, monkeypatch, fork_dies):
-    plots, parent = [page_of(value).figures["Figures"][0] for value in (1.0, 2.0)], os.getpid()
-    if fork_dies:
-        monkeypatch.setattr(
-            rendering, "render", lambda *both: render(*both) if os.getpid() == parent else os._exit(1)
-        )
-    with styled():
-        alone = [{kind: render(plot.draw(), kind) for kind in ("png", "pdf")} for plot in plots]
-        assert rendering.render_all([plot.draw() for plot in plots]) == alone

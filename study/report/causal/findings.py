@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from study.report import ranking
-from study.report.attainment import setting_keys
+from study.report.attainment import setting_labels
 from study.report.causal.losses import (
     FITTED,
     counterfactual_changes,
@@ -23,7 +23,18 @@ from study.report.causal.tradeoff import (
 from study.report.finding import Finding, largest_sample, mean_in, median, sample_in
 from study.report.findings.estimation import most_regular
 from study.report.findings.prediction import percent
-from study.report.text import SIGMA, counted, listed, number, plain, pooled, setting, span, with_error
+from study.report.text import (
+    SIGMA,
+    at_setting,
+    bracketed,
+    counted,
+    listed,
+    number,
+    plain,
+    pooled,
+    span,
+    with_error,
+)
 from study.report.variation import FEWEST_MODELS, beyond_chance
 from study.results.summaries import across_models
 from study.results.tables import Results
@@ -86,9 +97,9 @@ def reversal(results: Results) -> Iterator[Finding]:
         claim = "At the strongest weights here, fewer of the links are found than at the weakest."
     else:
         claim = "These rows do not show whether stronger links are easier both to find and to predict."
-    where = setting(low, results.among_varied(*results.size_keys))
+    where = at_setting(low, results.among_varied(*results.size_keys))
     evidence = (
-        f"From {SIGMA} = {plain(low['sigma'])} to {plain(high['sigma'])}{f' at {where}' if where else ''}, "
+        f"From {SIGMA} = {plain(low['sigma'])} to {plain(high['sigma'])}{where}, "
         f"the share of true links that {low['estimator']} finds (recall) goes from {mean_in(low, 'recall')} "
         f"to {mean_in(high, 'recall')}, entropy from {number(low['entropy_mean'], 2)} to "
         f"{number(high['entropy_mean'], 2)}, and the median bound from {number(low['cr_bound_median'], 2)} "
@@ -96,7 +107,7 @@ def reversal(results: Results) -> Iterator[Finding]:
     )
     if (peak := rows.sort("recall_mean").row(-1, named=True))["sigma"] not in (low["sigma"], high["sigma"]):
         evidence += (
-            f" Recall peaks between them, with {mean_in(peak, 'recall')} at {setting(peak, ['sigma'])}."
+            f" Recall peaks between them, with {mean_in(peak, 'recall')}{at_setting(peak, ['sigma'])}."
         )
     yield Finding(claim, evidence, main=reverses)
 
@@ -124,15 +135,14 @@ def discovery(results: Results) -> Iterator[Finding]:
 
 def cost_of_estimating(results: Results) -> Iterator[Finding]:
     for row in most_regular(results, held_out_kl(results)).rows(named=True):
-        where = setting(row, results.among_varied(*setting_keys(results)))
         claim = (
             f"Using the estimate of {row['estimator']} in place of the truth costs "
             f"{with_error(row['summed_kl'], row['summed_kl_se'])} nats over a fresh history."
         )
         evidence = (
             "That is its KL summed over the triggers, for "
-            f"{sample_in(row)}{f' at {where}' if where else ''}. For a regular fit, theory gives half the "
-            f"number of coefficients whatever the bound: {number(row['half_coefficients'])}."
+            f"{sample_in(row)}{at_setting(row, setting_labels(results))}. For a regular fit, theory gives "
+            f"half the number of coefficients whatever the bound: {number(row['half_coefficients'])}."
         )
         yield Finding(
             claim, evidence, {name: row[name] for name in ("summed_kl", "half_coefficients")}, False
@@ -204,7 +214,7 @@ def counterfactuals(results: Results) -> Iterator[Finding]:
             for column in ("shifted_mrr_change", "shuffled_mrr_change")
         )
         hurt = f"{len(shifted)} of {counted(len(rows), 'predictor')}"
-        claim = f"Training on another mechanism clearly hurts {hurt}{f' ({name})' if name else ''}."
+        claim = f"Training on another mechanism clearly hurts {hurt}{bracketed(name)}."
         evidence = (
             f"Across {largest_sample(rows)}, it lowers MRR by more than two standard errors for "
             f"{listed(shifted) or 'none'}. Shuffling the test times does so for {listed(shuffled) or 'none'}."

@@ -58,7 +58,7 @@ def loss_correlations(results: Results) -> pl.DataFrame:
     given summed over the queries, whose number is proportional to theirs.
     """
     rows = ranking.ranked(results)
-    fitted = rows.unique(results.history_keys, keep="first", maintain_order=True).with_columns(
+    fitted = ranking.ranked_histories(results).with_columns(
         predictor=pl.lit(FITTED), avoidable="fitted_kl", kl="fitted_kl", chance_avoidable="chance_kl"
     )
     both = pl.concat([fitted, rows.drop_nulls("avoidable")]).with_columns(
@@ -68,18 +68,9 @@ def loss_correlations(results: Results) -> pl.DataFrame:
         summed=pl.col("avoidable") * pl.col("queries"),
     )
     by = [*results.size_keys, "method"]
-    measures = [
-        "fitted_squared_error",
-        "log_loss",
-        "avoidable",
-        "kl",
-        "summed",
-        "share_left",
-        "entropy",
-        "queries",
-    ]
+    losses = ["log_loss", "avoidable", "kl", "summed", "share_left"]
     return (
-        per_model(results, both, by, measures)
+        per_model(results, both, by, [*losses, "fitted_squared_error", "entropy", "queries"])
         .group_by(by)
         .agg(
             models=pl.len(),

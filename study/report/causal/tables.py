@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from study.report import ranking
-from study.report.attainment import setting_keys
+from study.report.attainment import setting_labels
 from study.report.causal.losses import counterfactual_changes, explained_by_entropies, loss_correlations
 from study.report.causal.tradeoff import DISCOVERY, correlations, discoveries, held_out_kl
 from study.report.families import leading_estimator
@@ -39,7 +39,7 @@ def estimation(results: Results) -> Iterator[ReportTable]:
             "Correlation of error with bound": number_cell("error_with_bound", 2),
         },
     )
-    numbers, keys = held_out_kl(results), results.among_varied(*setting_keys(results))
+    numbers, keys = held_out_kl(results), setting_labels(results)
     yield ReportTable(
         "held-out-kl",
         "Held-out KL",

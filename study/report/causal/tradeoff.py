@@ -56,14 +56,9 @@ def correlations(results: Results) -> pl.DataFrame:
 @measured_once
 def held_out_kl(results: Results) -> pl.DataFrame:
     """KL summed over a fresh history, beside half the coefficients, where estimate and bound are finite."""
-    rows, by, one = results.estimation.filter(USED), [*setting_keys(results), "estimator"], pl.lit(1)
-    summed = (pl.col("kl") * pl.col("held_out_triggers")).fill_null(0)
-    counts = rows.group_by(by).agg(
-        models=pl.struct(results.model_keys).n_unique(),
-        histories=pl.len(),
-        half_coefficients=pl.col("coefficients").mean() / 2,
-    )
-    return counts.join(pooled_ratios(results, rows, by, summed_kl=(summed, one)), on=by).sort(by)
+    rows, by = results.estimation.filter(USED), [*setting_keys(results), "estimator"]
+    ratios = {"summed_kl": ((pl.col("kl") * pl.col("held_out_triggers")).fill_null(0), pl.lit(1))}
+    return pooled_ratios(results, rows, by, ratios, half_coefficients=pl.col("coefficients").mean() / 2)
 
 
 def at_regular_size(results: Results, rows: pl.DataFrame) -> pl.DataFrame:

@@ -23,17 +23,16 @@ def profile(results: Results) -> pl.DataFrame:
     rules = set(rows["rule"])
     others = [key for key in results.grid if key not in ("rule", *rules) and rows[key].n_unique() > 1]
     by, learnable = ["rule", *others, "predictor"], pl.col("chance_avoidable")
-    counts = rows.group_by(by).agg(
-        models=pl.struct(results.model_keys).n_unique(), histories=pl.len(), learnable=learnable.mean()
-    )
-    shares = pooled_ratios(results, rows, by, share=(learnable - pl.col("avoidable"), learnable))
+    ratios = {"share": (learnable - pl.col("avoidable"), learnable)}
     shown = pl.when(pl.col("learnable") >= LEAST_LEARNABLE).then(pl.col("share", "share_se"))
     order = (
         pl.col("rule").replace_strict({key: index for index, key in enumerate(results.grid)}),
         *map(pl.col, others),
         pl.col("predictor").replace_strict({name: index for index, name in enumerate(results.predictors)}),
     )
-    numbers = counts.join(shares, on=by).with_columns(shown).sort(order)
+    numbers = (
+        pooled_ratios(results, rows, by, ratios, learnable=learnable.mean()).with_columns(shown).sort(order)
+    )
     cases = [", ".join(filter(None, [row["rule"], setting(row, others)])) for row in numbers.rows(named=True)]
     return numbers.select(pl.Series("case", cases), pl.all())
 

@@ -6,8 +6,9 @@ from pathlib import Path
 import polars as pl
 from matplotlib.figure import Figure
 
+from study.report.dots import DotPanel, dot_figure, named_rows
 from study.report.finding import Finding
-from study.report.marks import dots, dots_height, plus_minus
+from study.report.marks import plus_minus
 from study.report.plot import Plot
 from study.report.scales import Scale, frame
 from study.report.style import BLUE, VERMILION, Look, canvas
@@ -167,20 +168,14 @@ def _shape_plot(curves: pl.DataFrame) -> Plot:
 
 
 def _score_plot(scores: pl.DataFrame) -> Plot:
-    names = scores["predictor"].unique(maintain_order=True).to_list()
     numbers = pl.concat(
         scores.select("predictor", stream=pl.lit(side), mrr=side, mrr_se=f"{side}_se") for side in _LOOKS
     ).drop_nulls("mrr")
 
     def draw() -> Figure:
         looks = {side: Look(look.colour, look.marker, "") for side, look in _LOOKS.items()}
-        figure, (axes,) = canvas(
-            1, legend=looks, wide=True, row_names=names, height=dots_height(len(names), 2)
-        )
-        estimate = plus_minus("mrr", "mrr_se", 100)
-        x = Scale.of("Test MRR (%)", estimate.of(numbers))
-        dots(axes, numbers, (estimate, x), ("predictor", names), "stream", looks)
-        return figure
+        panel = DotPanel(numbers, "Test MRR (%)", plus_minus("mrr", "mrr_se", 100))
+        return dot_figure([panel], named_rows(scores, "predictor"), "stream", looks, wide=True)
 
     caption = "Event by event, among 100 uniform negatives, ± one standard error over blocks of time."
     return Plot("scores", "The predictors on both streams", caption, numbers, draw)

@@ -7,8 +7,9 @@ from matplotlib.figure import Figure
 
 from study.report import streams
 from study.report.counts.analyses import analyses, timing, weights
+from study.report.dots import DotPanel
 from study.report.figures.streams import TEST_MRR, WITH_ERROR, by_stream, dot_plot, over_runs
-from study.report.marks import Estimate, curves, plus_minus, ring
+from study.report.marks import curves, exact, plus_minus, ring
 from study.report.plot import Plot
 from study.report.scales import Scale
 from study.report.style import canvas, distinct_looks
@@ -21,22 +22,15 @@ _OVER_RUNS = plus_minus("mrr_mean", "mrr_sd", 100)
 def backoff(results: Results) -> Iterator[Plot]:
     numbers = analyses(results).filter(analysis="backoff")
     caption = f"counts with all features under each base distribution. {_ringed(numbers)}"
-    yield from dot_plot("backoff", "Backoff", caption, numbers, "backoff", "analysis", _OVER_RUNS, TEST_MRR)
+    panel = DotPanel(numbers, TEST_MRR, _OVER_RUNS)
+    yield from dot_plot("backoff", "Backoff", caption, panel, "backoff", "analysis")
 
 
 def feature_additions(results: Results) -> Iterator[Plot]:
     numbers = analyses(results).filter(analysis="features")
     caption = f"The reference features of counts, with each addition alone and with all. {_ringed(numbers)}"
-    yield from dot_plot(
-        "feature-additions",
-        "Feature additions",
-        caption,
-        numbers,
-        "features",
-        "backoff",
-        _OVER_RUNS,
-        TEST_MRR,
-    )
+    panel = DotPanel(numbers, TEST_MRR, _OVER_RUNS)
+    yield from dot_plot("feature-additions", "Feature additions", caption, panel, "features", "backoff")
 
 
 def depth(results: Results) -> Iterator[Plot]:
@@ -54,9 +48,8 @@ def update_timing(results: Results) -> Iterator[Plot]:
         f"the schedule that it is scored on. {over_runs(numbers)} ± one standard error. "
         f"{streams.error_note(numbers)}"
     )
-    yield from dot_plot(
-        "update-timing", "Update timing", caption, numbers, "schedule", "fitted", WITH_ERROR, TEST_MRR
-    )
+    panel = DotPanel(numbers, TEST_MRR, WITH_ERROR)
+    yield from dot_plot("update-timing", "Update timing", caption, panel, "schedule", "fitted")
 
 
 def fitted_weights(results: Results) -> Iterator[Plot]:
@@ -66,18 +59,8 @@ def fitted_weights(results: Results) -> Iterator[Plot]:
         "enter as logarithms and recencies as numbers from 0 to 1, so sizes compare only within a kind. "
         f"{over_runs(numbers)} ± their deviation; each run chose its own backoff."
     )
-    weight = plus_minus("weight_mean", "weight_sd")
-    yield from dot_plot(
-        "fitted-weights",
-        "Fitted weights",
-        caption,
-        numbers,
-        "feature",
-        "schedule",
-        weight,
-        "Weight",
-        zero=True,
-    )
+    panel = DotPanel(numbers, "Weight", plus_minus("weight_mean", "weight_sd"))
+    yield from dot_plot("fitted-weights", "Fitted weights", caption, panel, "feature", "schedule", zero=True)
 
 
 def coverage(results: Results) -> Iterator[Plot]:
@@ -96,18 +79,8 @@ def coverage(results: Results) -> Iterator[Plot]:
         "The share of test queries whose source's last destination has been left before: by any source "
         "(pooled), or by that source itself (pair). These are exact counts over the test split."
     )
-    share = Estimate(*[100 * pl.col("coverage")] * 3)
-    yield from dot_plot(
-        "coverage",
-        "Transition coverage",
-        caption,
-        numbers,
-        "schedule",
-        "kind",
-        share,
-        "Test queries (%)",
-        zero=True,
-    )
+    panel = DotPanel(numbers, "Test queries (%)", exact(100 * pl.col("coverage")))
+    yield from dot_plot("coverage", "Transition coverage", caption, panel, "schedule", "kind", zero=True)
 
 
 def _setting_plot(results: Results, key: str, title: str, label: str) -> Iterator[Plot]:

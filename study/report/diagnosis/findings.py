@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from study.report.diagnosis import streams
 from study.report.diagnosis.wording import describe_model
 from study.report.finding import Finding
+from study.report.streams import MAIN_STREAMS
 from study.report.text import counted, plain
 from study.results.tables import Results
-
-_MAIN_STREAMS = 5
 
 
 def avoidable_losses(results: Results) -> Iterator[Finding]:
@@ -21,7 +20,7 @@ def avoidable_losses(results: Results) -> Iterator[Finding]:
             f"On {plain(row['data'])} under {row['schedule']}, {found.claim[0].lower()}{found.claim[1:]}",
             f"{found.evidence} These are means of {counted(row['runs'], 'run')}. The first run's whole "
             f"diagnosis is in {streams.page_folder(*conditions)}/report.html.",
-            main=place < _MAIN_STREAMS,
+            main=place < MAIN_STREAMS,
         )
 
 

@@ -18,7 +18,7 @@ def write_diagnosis(folder: Path, frames: Frames, data: str, schedule: str, nega
     queries, blocks = frames["scores"].select("queries", "blocks").row(0)
     scope = [
         counted(len(frames["scores"]), "model"),
-        f"{counted(queries, 'test query', 'test queries')} in {counted(blocks, 'block')} of time",
+        f"{counted(queries, 'test query')} in {counted(blocks, 'block')} of time",
         f"schedule {schedule}",
         f"negatives {negatives}",
     ]

@@ -1,62 +1,37 @@
 """The figures of a diagnosis. Bars are one standard error over blocks of time."""
 
-from dataclasses import replace
+from functools import partial
 
 import polars as pl
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from study.report.diagnosis.layouts import BY_ANSWER
 from study.report.diagnosis.wording import Frames
-from study.report.marks import Estimate, curve, dots, dots_height, guide, level, plus_minus
+from study.report.dots import DotPanel, dot_figure, named_rows
+from study.report.marks import Estimate, curves, exact, guide, plus_minus
 from study.report.plot import Plot
-from study.report.scales import Scale, frame
+from study.report.scales import Scale
 from study.report.style import GREY, INK, Look, canvas, distinct_looks, short
+from study.results.tables import distinct
 
 _BARS = "Bars are one standard error over blocks of time."
 _MRR, _LOSS = "MRR (%)", "Log loss (nats)"
 _FEWEST_IN_BIN = 30
 
 
-def _names(column: pl.Series) -> list[str]:
-    return column.unique(maintain_order=True).to_list()
-
-
-def _dot_looks(names: list[str], by: str) -> dict[str, Look]:
-    """Colour stands for a model on the whole page, so other series have none."""
-    if by != "predictor":
-        return dict(zip(names, (Look(INK, "o", ""), Look(GREY, "D", "")), strict=False))
-    return {name: replace(look, line="") for name, look in distinct_looks(names).items()}
-
-
-def _lines(
-    axes: Axes, numbers: pl.DataFrame, x: tuple[str, Scale], y: tuple[Estimate, Scale], looks: dict[str, Look]
-) -> None:
-    """Not moved apart, as `curves` would, since the places along x are measurements."""
-    frame(axes, x[1], y[1])
-    for name, look in looks.items():
-        own = numbers.filter(predictor=name)
-        curve(axes, x[1].place(own[x[0]]), y[1].place(y[0].of(own)), look, markersize=2.8)
-
-
 def _side_by_side(
-    numbers: pl.DataFrame, row: str, by: str, panels: dict[str, Estimate], zero: bool = False
+    numbers: pl.DataFrame, row: str, by: str, estimates: dict[str, Estimate], zero: bool = False
 ) -> Figure:
     """A panel of dots for each estimate, by the label of its axis."""
-    rows, looks = _names(numbers[row]), _dot_looks(_names(numbers[by]), by)
-    figure, all_axes = canvas(
-        len(panels),
-        legend=looks if len(looks) > 1 or by == "predictor" else None,
-        height=dots_height(len(rows), len(looks)),
-        row_names=rows,
-        wide=len(looks) > 3,
+    looks = distinct_looks(distinct(*numbers[by]), line="")
+    if by != "predictor":
+        # Colour stands for a model on the whole page, so other series have none.
+        looks = dict(zip(looks, (Look(INK, "o", ""), Look(GREY, "D", "")), strict=False))
+    panels = [DotPanel(numbers, *estimate) for estimate in estimates.items()]
+    legend = looks if len(looks) > 1 or by == "predictor" else None
+    return dot_figure(
+        panels, named_rows(numbers, row), by, looks, zero=zero, legend=legend, wide=len(looks) > 3
     )
-    for axes, (label, estimate) in zip(all_axes, panels.items(), strict=True):
-        scale = Scale.of(label, estimate.of(numbers), [0] if zero else [])
-        dots(axes, numbers, (estimate, scale), (row, rows), by, looks)
-        if zero:
-            level(axes, scale, 0, upright=True)
-    return figure
 
 
 def avoidable_loss(frames: Frames) -> Plot:
@@ -73,26 +48,15 @@ def avoidable_loss(frames: Frames) -> Plot:
         "The improved forecast adds every signal, and the score of counts-plus, to the model's own. The gap "
         f"in loss was avoidable at least, and is more certain than either end. {_BARS}"
     )
-    title = "Each model and its improved forecast"
-    return Plot(
-        "avoidable-loss",
-        title,
-        caption,
-        numbers,
-        lambda: _side_by_side(numbers, "predictor", "forecast", panels),
-    )
+    draw = partial(_side_by_side, numbers, "predictor", "forecast", panels)
+    return Plot("avoidable-loss", "Each model and its improved forecast", caption, numbers, draw)
 
 
 def signal_gains(numbers: pl.DataFrame, name: str = "signals", where: str = "") -> Plot:
     panels = {"Gain (nats a query)": plus_minus("gain", "gain_se")}
     caption = f"The test loss that each signal saves when it alone is added to a model's score. {_BARS}"
-    return Plot(
-        name,
-        f"What each model misses{where}",
-        caption,
-        numbers,
-        lambda: _side_by_side(numbers, "signal", "predictor", panels, zero=True),
-    )
+    draw = partial(_side_by_side, numbers, "signal", "predictor", panels, zero=True)
+    return Plot(name, f"What each model misses{where}", caption, numbers, draw)
 
 
 def paired_differences(frames: Frames) -> Plot:
@@ -103,10 +67,9 @@ def paired_differences(frames: Frames) -> Plot:
         "Behind in log loss (nats)": plus_minus("log_loss", "log_loss_se", -1),
     }
     caption = f"How far each is behind {short(best, 60)}, whose MRR is highest, on the same queries. {_BARS}"
-
-    def draw() -> Figure:
-        return _side_by_side(numbers.with_columns(series=pl.lit("")), "other", "series", panels, zero=True)
-
+    draw = partial(
+        _side_by_side, numbers.with_columns(series=pl.lit("")), "other", "series", panels, zero=True
+    )
     return Plot("paired-differences", "Paired differences", caption, numbers, draw)
 
 
@@ -123,11 +86,8 @@ def slices(frames: Frames) -> Plot:
         "History is the source's number of earlier events, and idle the time since its last, in the data's "
         f"unit or in seconds for dates. The gain is that of the improved forecast. {_BARS} {BY_ANSWER}"
     )
-
-    def draw() -> Figure:
-        rows = numbers.with_columns(row=pl.format("{}{}: {}", kind, mark, "slice"))
-        return _side_by_side(rows, "row", "predictor", panels)
-
+    rows = numbers.with_columns(row=pl.format("{}{}: {}", kind, mark, "slice"))
+    draw = partial(_side_by_side, rows, "row", "predictor", panels)
     return Plot("slices", "Scores by kind of query", caption, numbers, draw)
 
 
@@ -136,13 +96,12 @@ def over_time(frames: Frames) -> Plot:
     panels = {_MRR: pl.col("mrr") * 100, _LOSS: pl.col("log_loss"), "Gain (nats)": pl.col("gain")}
 
     def draw() -> Figure:
-        looks = distinct_looks(_names(numbers["predictor"]))
+        looks = distinct_looks(distinct(*numbers["predictor"]))
         figure, all_axes = canvas(len(panels), legend=looks)
         x = Scale.of("Block of the test split", numbers["block"])
         for axes, (label, value) in zip(all_axes, panels.items(), strict=True):
-            estimate = Estimate(value, value, value)
-            y = Scale.of(label, estimate.of(numbers))
-            _lines(axes, numbers, ("block", x), (estimate, y), looks)
+            y = Scale.of(label, exact(value).of(numbers))
+            curves(axes, numbers, ("block", x), (exact(value), y), "predictor", looks, apart=False)
         return figure
 
     caption = (
@@ -156,13 +115,15 @@ def calibration(frames: Frames) -> Plot:
     numbers = frames["calibration"]
 
     def draw() -> Figure:
-        looks = distinct_looks(_names(numbers["predictor"]))
+        looks = distinct_looks(distinct(*numbers["predictor"]))
         figure, (axes,) = canvas(1, legend=looks, height=2.2)
         x, y = (
             Scale.of(label, [0, 1]) for label in ("Probability of the first choice", "Share that is right")
         )
         drawn = numbers.filter(pl.col("queries") >= _FEWEST_IN_BIN)
-        _lines(axes, drawn, ("confidence", x), (plus_minus("hit", "hit_se"), y), looks)
+        curves(
+            axes, drawn, ("confidence", x), (plus_minus("hit", "hit_se"), y), "predictor", looks, apart=False
+        )
         guide(axes, [0, 1], [0, 1])
         return figure
 

@@ -10,7 +10,7 @@ from study.results.folder import read_table
 from study.results.schema import SIGNALS
 from study.results.tables import Results, measured_once
 
-CONDITIONS = ["data", "schedule", "negatives", "pool"]
+PAGE_KEYS = ["data", "schedule", "negatives", "pool"]
 """What the models on one page share."""
 OVER_RUNS = "Means over runs, which share their test events. A gain is found only if every run finds it."
 
@@ -24,7 +24,7 @@ def page_folder(*conditions: str) -> str:
 @measured_once
 def scores(results: Results) -> pl.DataFrame:
     runs = read_table(results.folder, "diagnosis", results.layout)
-    return runs.group_by(*CONDITIONS, "predictor", maintain_order=True).agg(
+    return runs.group_by(*PAGE_KEYS, "predictor", maintain_order=True).agg(
         pl.len().alias("runs"),
         pl.first("queries", "blocks"),
         pl.col(pl.Float64).exclude("temperature").mean(),
@@ -36,7 +36,7 @@ def signals(results: Results) -> pl.DataFrame:
     rows = scores(results)
     return pl.concat(
         rows.select(
-            *CONDITIONS,
+            *PAGE_KEYS,
             *("predictor", "runs", "queries"),
             signal=pl.lit(signal),
             **{column: f"{signal}_{column}" for column in ("gain", "gain_se", "found")},
@@ -46,4 +46,4 @@ def signals(results: Results) -> pl.DataFrame:
 
 
 def by_page(rows: pl.DataFrame) -> dict[tuple[str, ...], pl.DataFrame]:
-    return rows.partition_by(CONDITIONS, as_dict=True)
+    return rows.partition_by(PAGE_KEYS, as_dict=True)

@@ -10,7 +10,7 @@ from study.results.tables import Results
 
 def diagnoses(results: Results) -> Iterator[ReportTable]:
     if len(scores := streams.scores(results)):
-        varied = (key for key in streams.CONDITIONS[1:] if scores[key].n_unique() > 1)
+        varied = (key for key in streams.PAGE_KEYS[1:] if scores[key].n_unique() > 1)
         labels = ["data", *varied, "predictor"]
         yield score_table("diagnosis", scores, labels, streams.OVER_RUNS)
         yield signal_table("diagnosis-signals", streams.signals(results), labels, streams.OVER_RUNS)

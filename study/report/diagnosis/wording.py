@@ -30,7 +30,7 @@ TERMS = (
 def caveats(queries: int) -> Iterator[Finding]:
     if queries < _FEW_QUERIES:
         yield Finding(
-            f"The test split has only {counted(queries, 'query', 'queries')}.",
+            f"The test split has only {counted(queries, 'query')}.",
             "Fits on so short a stream miss much, so a small bound says little.",
         )
 
@@ -81,7 +81,7 @@ def _comparison(frames: Frames) -> Iterator[Finding]:
     if ties:
         claim = f"The data cannot tell {listed([plain(best), *ties])} apart in MRR."
     leads = listed([f"{measured(row, 'mrr', 100)} over {plain(row['other'])}" for row in rows])
-    queries = counted(rows[0]["queries"], "query", "queries")
+    queries = counted(rows[0]["queries"], "query")
     yield Finding(claim, f"On the same {queries}, the paired lead of {plain(best)}, in points, is {leads}.")
 
 

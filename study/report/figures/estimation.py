@@ -1,7 +1,6 @@
 """Estimators against their bounds."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -10,7 +9,7 @@ from matplotlib.figure import Figure
 from study.report.families import family_of, shade_key
 from study.report.marks import cloud, crosses, curve, dodge, guide, key_looks, level, plus_minus, thinned
 from study.report.plot import Plot
-from study.report.replicates import FEWEST_REPLICATES, replicate_study
+from study.report.replicates import well_replicated
 from study.report.scales import Scale, frame
 from study.report.style import canvas, distinct_looks
 from study.report.text import DASH, pooled, span
@@ -20,20 +19,17 @@ from study.results.tables import Results, distinct
 BOUND = f"Cramér{DASH}Rao bound"
 
 
+def fits_to_draw(results: Results, rows: pl.DataFrame, *columns: str | pl.Expr) -> tuple[pl.DataFrame, str]:
+    """A cloud's `thinned` rows, with a panel's worth for each estimator."""
+    keys = distinct(*results.history_keys, shade_key(results))
+    return thinned(rows.select(*keys, *columns, no_estimate=NO_ESTIMATE), rows["estimator"].n_unique())
+
+
 def error_against_bound(results: Results) -> Iterator[Plot]:
     rows, names, shade = results.estimation, results.estimators, shade_key(results)
     if rows.is_empty():
         return
-    numbers, sampled = thinned(
-        rows.select(
-            *distinct(*results.history_keys, shade),
-            "estimator",
-            "cr_bound",
-            "squared_error",
-            no_estimate=NO_ESTIMATE,
-        ),
-        len(names),
-    )
+    numbers, sampled = fits_to_draw(results, rows, "estimator", "cr_bound", "squared_error")
     counts = rows.group_by("estimator").agg(NO_ESTIMATE.sum(), pl.len()).rows_by_key("estimator", unique=True)
 
     def draw() -> Figure:
@@ -42,10 +38,11 @@ def error_against_bound(results: Results) -> Iterator[Plot]:
         x = Scale.of(BOUND, numbers["cr_bound"], log=True)
         y = Scale.of(f"Squared error of {family_of(results).parameters}", numbers["squared_error"], log=True)
         for axes, name in zip(panels, names, strict=True):
-            frame(axes, x, y, f"{name}: {counts[name][0]:,} at ∞" if counts[name][0] else name)
+            title = f"{name}: {counts[name][0]:,} at ∞" if counts[name][0] else name
+            part = numbers.filter(estimator=name)
+            cloud(axes, part, ("cr_bound", x), ("squared_error", y), shade, looks, title)
             ends = [max(x.low, y.low), min(x.high, y.high)]
             guide(axes, ends, ends)
-            cloud(axes, numbers.filter(estimator=name), ("cr_bound", x), ("squared_error", y), shade, looks)
         return figure
 
     missing = "; ".join(f"{name}, {counts[name][0]:,} of {counts[name][1]:,}" for name in names)
@@ -59,14 +56,13 @@ def error_against_bound(results: Results) -> Iterator[Plot]:
 
 
 def bound_check(results: Results) -> Iterator[Plot]:
-    study = replicate_study(results)
-    if study.is_empty() or (study := study.filter(pl.col("replicates") >= FEWEST_REPLICATES)).is_empty():
+    if (study := well_replicated(results)).is_empty():
         return
     share = (pl.col("squared_bias", "squared_bias_se") / pl.col("mean_squared_error")).fill_nan(None)
     numbers, sampled = thinned(study.with_columns(share.name.prefix("relative_")))
 
     def draw() -> Figure:
-        looks = {name: replace(look, line="") for name, look in distinct_looks(results.estimators).items()}
+        looks = distinct_looks(results.estimators, line="")
         figure, panels = canvas(3, legend=looks)
         x = Scale.of(BOUND, numbers["cr_bound"], log=True)
         shifts = dict(zip(looks, dodge(len(looks), 0.012 * (x.high - x.low), 4), strict=True))
@@ -84,13 +80,8 @@ def bound_check(results: Results) -> Iterator[Plot]:
             ):
                 face = looks[name].colour if whole else "white"
                 options: Any = {"markersize": 3.2, "markerfacecolor": face, "markeredgewidth": 0.7}
-                curve(
-                    axes,
-                    x.place(part["cr_bound"]) + shifts[name],
-                    y.place(estimate.of(part)),
-                    looks[name],
-                    **options,
-                )
+                along = x.place(part["cr_bound"]) + shifts[name]
+                curve(axes, along, y.place(estimate.of(part)), looks[name], **options)
         return figure
 
     caption = (

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from study.report import ranking
-from study.report.families import shade_key
+from study.report.dots import dots_height
 from study.report.finding import largest_sample
-from study.report.marks import curve, dots_height, loss_ceiling
+from study.report.marks import curve, loss_ceiling
 from study.report.plot import Plot
 from study.report.scales import Scale, frame_rows
 from study.report.style import INK, VERMILION, Look, canvas
@@ -29,7 +29,7 @@ _MOST_BARS = 12
 def loss_split(results: Results) -> Iterator[Plot]:
     if results.ranked.is_empty():
         return
-    keys = [key for key in results.among_varied(shade_key(results)) if key != "nodes"]
+    keys = ranking.shade_labels(results)
     if keys and results.points[keys[0]].n_unique() * len(results.predictors) > _MOST_BARS:
         keys = []
     numbers = ranking.loss_split(results, keys) if keys else ranking.overall_split(results)

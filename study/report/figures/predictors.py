@@ -9,15 +9,12 @@ from matplotlib.figure import Figure
 
 from study.report import ranking, variation
 from study.report.comparison import BEST, TIE
-from study.report.families import shade_key
+from study.report.dots import DotPanel, dot_figure, dots, dots_height, named_rows
 from study.report.finding import largest_sample
 from study.report.marks import (
     cloud,
     curve,
-    dots,
-    dots_height,
     key_looks,
-    level,
     loss_ceiling,
     mean,
     plus_minus,
@@ -25,7 +22,7 @@ from study.report.marks import (
     thinned,
 )
 from study.report.plot import Plot
-from study.report.scales import Scale, frame
+from study.report.scales import Scale
 from study.report.style import BLUE, GREY, INK, VERMILION, Look, canvas, distinct_looks
 from study.report.text import pooled
 from study.results.summaries import across_models
@@ -40,26 +37,21 @@ _BINS = 8
 def ladder(results: Results) -> Iterator[Plot]:
     if results.ranked.is_empty():
         return
-    keys = [key for key in results.among_varied(shade_key(results)) if key != "nodes"]
+    keys = ranking.shade_labels(results)
     numbers = ranking.ladder(results, keys) if keys else ranking.overall_ladder(results)
     names = [name for name in ranking.rung_names(results)[::-1] if name in numbers["rung"]]
 
     def draw() -> Figure:
         by = keys[0] if keys else "best_known"
         looks, legend = key_looks(numbers, by)
-        height = dots_height(len(names), len(looks))
-        figure, pairs = paired_panels(
-            results, numbers, legend=legend if keys else {}, height=height, row_names=names
-        )
-        for (left, right), part, title in pairs:
+        panels = []
+        for part, title in ranking.groups(results, numbers):
             loss = _loss(part)
-            ceiling = loss_ceiling(part[f"{loss}_median"])
-            for axes, estimate, x in (
-                (left, mean("mrr"), Scale.of("MRR", mean("mrr").of(part))),
-                (right, quartiles(loss), Scale.of(LOSSES[loss], quartiles(loss).of(part), ceiling=ceiling)),
-            ):
-                dots(axes, part, (estimate, x), ("rung", names), by, looks, title)
-        return figure
+            panels += [
+                DotPanel(part, "MRR", mean("mrr"), title),
+                DotPanel(part, LOSSES[loss], quartiles(loss), title, loss_ceiling(part[f"{loss}_median"])),
+            ]
+        return dot_figure(panels, ("rung", names), by, looks, columns=2, legend=legend if keys else {})
 
     caption = "Every rung ranks the same test queries."
     if numbers["best_known"].any():
@@ -75,15 +67,10 @@ def comparison(results: Results) -> Iterator[Plot]:
         return
 
     def draw() -> Figure:
-        groups, behind = list(ranking.groups(results, numbers)), plus_minus("behind", "behind_se")
-        names = numbers["predictor"].unique(maintain_order=True).to_list()
+        behind = "MRR behind the best", plus_minus("behind", "behind_se")
+        panels = [DotPanel(part, *behind, title) for part, title in ranking.groups(results, numbers)]
         looks = {name: VERDICTS.get(name, Look(GREY, "s", "")) for name in numbers["verdict"].unique().sort()}
-        figure, panels = canvas(len(groups), legend=looks, height=dots_height(len(names), 1), row_names=names)
-        for axes, (part, title) in zip(panels, groups, strict=True):
-            x = Scale.of("MRR behind the best", behind.of(part), 0)
-            dots(axes, part, (behind, x), ("predictor", names), "verdict", looks, title, apart=False)
-            level(axes, x, 0, upright=True)
-        return figure
+        return dot_figure(panels, named_rows(numbers, "predictor"), "verdict", looks, apart=False, zero=True)
 
     caption = (
         f"Paired differences in MRR over the same {largest_sample(numbers)}, ± one standard error. A tie is "
@@ -95,14 +82,10 @@ def comparison(results: Results) -> Iterator[Plot]:
 def mrr_against_entropy(results: Results) -> Iterator[Plot]:
     if results.ranked.is_empty():
         return
-    histories, keys, known = (
-        ranking.ranked_histories(results),
-        ranking.group_keys(results),
-        pl.col("best_known"),
-    )
+    histories, keys = ranking.ranked_histories(results), ranking.group_keys(results)
     ceiling = histories.select(
         *distinct(*results.history_keys, *keys, "entropy"),
-        predictor=pl.when(known).then(pl.lit(ranking.BEST_FORECAST)).otherwise(pl.lit(ranking.ORACLE)),
+        predictor=pl.when("best_known").then(pl.lit(ranking.BEST_FORECAST)).otherwise(pl.lit(ranking.ORACLE)),
         mrr=pl.coalesce("best_mrr", "oracle_mrr"),
         avoidable=None,
         kl=None,
@@ -120,7 +103,7 @@ def mrr_against_entropy(results: Results) -> Iterator[Plot]:
         looks |= {
             name: Look(INK if name == ranking.BEST_FORECAST else GREY, "*") for name in ceiling["predictor"]
         }
-        figure, pairs = paired_panels(results, binned, legend=looks, height=2.0)
+        figure, pairs = _paired_panels(results, binned, legend=looks, height=2.0)
         for (left, right), means, title in pairs:
             shown, loss = points.filter(**{key: means[key][0] for key in keys}), _loss(means)
             x = Scale.of("Entropy (nats per query)", shown["entropy"], means["entropy_mean"])
@@ -129,8 +112,7 @@ def mrr_against_entropy(results: Results) -> Iterator[Plot]:
                 (left, "mrr", mean("mrr"), Scale.of("MRR", shown["mrr"], mean("mrr").of(means))),
                 (right, loss, quartiles(loss), Scale.of(LOSSES[loss], shown[loss], 0, ceiling=highest)),
             ):
-                frame(axes, x, y, title)
-                cloud(axes, shown, ("entropy", x), (column, y), "predictor", looks, alpha=0.22)
+                cloud(axes, shown, ("entropy", x), (column, y), "predictor", looks, title, alpha=0.22)
                 for name, look in looks.items():
                     part = means.filter(predictor=name)
                     curve(axes, x.place(part["entropy_mean"]), y.place(estimate.of(part)), look)
@@ -154,9 +136,9 @@ def entropy_or_model(results: Results) -> Iterator[Plot]:
     )
 
     def draw() -> Figure:
-        names = shown["name"].unique(maintain_order=True).to_list()
+        names = distinct(*shown["name"])
         height = dots_height(max(len(results.predictors), 4), 1)
-        figure, pairs = paired_panels(results, shown, height=height, row_names=names, shared=False)
+        figure, pairs = _paired_panels(results, shown, height=height, row_names=names, shared=False)
         share = plus_minus("share", "share_se", 100)
         x = Scale.of("Share of MRR's variance (%)", share.of(shown), [0, 100])
         for pair, part, title in pairs:
@@ -180,7 +162,7 @@ def entropy_or_model(results: Results) -> Iterator[Plot]:
     yield Plot("entropy-or-model", "Entropy or predictor?", caption, numbers, draw)
 
 
-def paired_panels(
+def _paired_panels(
     results: Results, numbers: pl.DataFrame, **options: Any
 ) -> tuple[Figure, list[tuple[list[Axes], pl.DataFrame, str]]]:
     """A `canvas` with two panels for each group of histories; and each group's panels, rows and title."""

@@ -1,17 +1,16 @@
 """Figures of predictors on real streams."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import polars as pl
 from matplotlib.figure import Figure
 
 from study.report import streams
 from study.report.comparison import BEST, TIE
-from study.report.marks import Estimate, dots, dots_height, level, plus_minus
+from study.report.dots import DotPanel, dot_figure, named_rows
+from study.report.marks import plus_minus
 from study.report.plot import Plot
-from study.report.scales import Scale
-from study.report.style import canvas, distinct_looks
+from study.report.style import distinct_looks
 from study.report.text import counted
 from study.results.tables import Results
 
@@ -30,16 +29,8 @@ def scores_by_schedule(results: Results) -> Iterator[Plot]:
         "give each other away. Under batch:N it waits for its batch, and under strict for a later "
         f"timestamp. {over_runs(numbers)} ± one standard error. {streams.error_note(numbers)}"
     )
-    yield from dot_plot(
-        "scores-by-schedule",
-        "Scores by schedule",
-        caption,
-        numbers,
-        "predictor",
-        "schedule",
-        WITH_ERROR,
-        TEST_MRR,
-    )
+    panel = DotPanel(numbers, TEST_MRR, WITH_ERROR)
+    yield from dot_plot("scores-by-schedule", "Scores by schedule", caption, panel, "predictor", "schedule")
 
 
 def paired_differences(results: Results) -> Iterator[Plot]:
@@ -54,40 +45,23 @@ def paired_differences(results: Results) -> Iterator[Plot]:
     )
     numbers = numbers.with_columns(chosen=pl.col("verdict").is_in([BEST, TIE]))
     numbers = numbers.sort(pl.col("behind").mean().over("predictor"), "predictor", *streams.CONDITIONS)
-    behind, label = plus_minus("behind", "behind_se", 100), "Behind the best (points of MRR)"
+    panel = DotPanel(numbers, "Behind the best (points of MRR)", plus_minus("behind", "behind_se", 100))
     title = "Predictors against each other on real streams"
-    yield from dot_plot("paired-differences", title, caption, numbers, "predictor", "schedule", behind, label)
+    yield from dot_plot("paired-differences", title, caption, panel, "predictor", "schedule")
 
 
 def dot_plot(
-    name: str,
-    title: str,
-    caption: str,
-    numbers: pl.DataFrame,
-    row: str,
-    by: str,
-    estimate: Estimate,
-    label: str,
-    zero: bool = False,
+    name: str, title: str, caption: str, panel: DotPanel, row: str, by: str, zero: bool = False
 ) -> Iterator[Plot]:
-    """A panel for each stream, on its own scale."""
-    if numbers.is_empty():
+    """The panel for each stream, on its own scale."""
+    if (numbers := panel.rows).is_empty():
         return
 
     def draw() -> Figure:
-        names = numbers[row].unique(maintain_order=True).to_list()
-        series = distinct_looks(numbers[by].unique().sort().to_list())
-        looks = {name: replace(look, line="") for name, look in series.items()}
-        parts = by_stream(numbers, row, by)
-        height = dots_height(len(names), len(looks))
+        looks = distinct_looks(numbers[by].unique().sort(), line="")
+        panels = [panel._replace(rows=part, title=part["stream"][0]) for part in by_stream(numbers, row, by)]
         legend = None if by == "analysis" else looks
-        figure, panels = canvas(len(parts), legend=legend, height=height, row_names=names)
-        for axes, part in zip(panels, parts, strict=True):
-            x = Scale.of(label, estimate.of(part), [0] if zero else [])
-            dots(axes, part, (estimate, x), (row, names), by, looks, part["stream"][0])
-            if zero and x.low < 0:
-                level(axes, x, 0, upright=True)
-        return figure
+        return dot_figure(panels, named_rows(numbers, row), by, looks, zero=zero, legend=legend)
 
     yield Plot(name, title, caption, numbers, draw)
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from study.report.attainment import attainment, setting_keys
+from study.report.attainment import attainment, setting_keys, setting_labels
 from study.report.families import leading_estimator, shade_key
 from study.report.finding import Finding, sample_in
-from study.report.replicates import FEWEST_REPLICATES, replicate_study
-from study.report.text import counted, listed, number, setting, span, with_error
+from study.report.replicates import well_replicated
+from study.report.text import at_setting, counted, listed, number, setting, span, with_error
 from study.results.summaries import NO_ESTIMATE
 from study.results.tables import Results
 
@@ -26,7 +26,7 @@ def existence(results: Results) -> Iterator[Finding]:
         return
     worst = max(shares, key=shares.__getitem__)
     failed, histories = counted_by[worst]
-    claim = f"{worst} has no estimate in {failed:,} of {counted(histories, 'history', 'histories')}."
+    claim = f"{worst} has no estimate in {failed:,} of {counted(histories, 'history')}."
     evidence = "In each, some parameter has no finite, unique fit"
     if keys := results.among_varied(shade_key(results)):
         rows = results.estimation.filter(estimator=worst)
@@ -51,14 +51,13 @@ def most_regular(results: Results, rows: pl.DataFrame) -> pl.DataFrame:
 
 def error_over_bound(results: Results) -> Iterator[Finding]:
     for row in most_regular(results, attainment(results)).drop_nulls("error_over_bound").rows(named=True):
-        where = setting(row, results.among_varied(*setting_keys(results)))
+        where = at_setting(row, setting_labels(results))
         claim = (
             f"The error of {row['estimator']} is typically {number(row['error_over_bound'])} times the "
             "least that an unbiased estimate can have on average."
         )
         evidence = (
-            f"That is the median of squared error over the bound, for {sample_in(row)}"
-            f"{f' at {where}' if where else ''}. The mean is "
+            f"That is the median of squared error over the bound, for {sample_in(row)}{where}. The mean is "
             f"{with_error(row['mean_error_over_bound'], row['mean_error_over_bound_se'])}."
         )
         if row["excluded"]:
@@ -72,11 +71,10 @@ def coverage(results: Results) -> Iterator[Finding]:
     rows = attainment(results).filter(pl.col("coverage").max().over("estimator") > 0).drop_nulls("coverage")
     if rows.is_empty():
         return
-    keys = results.among_varied(*setting_keys(results))
     lowest = []
     for row in rows.sort("coverage").unique("estimator", keep="first", maintain_order=True).rows(named=True):
-        where = f" at {setting(row, keys)}" if keys else ""
-        count = counted(row["histories"] - row["no_estimate"], "history", "histories")
+        where = at_setting(row, setting_labels(results))
+        count = counted(row["histories"] - row["no_estimate"], "history")
         figure = with_error(row["coverage"], row["coverage_se"], 100)
         lowest.append(f"{figure}% for {row['estimator']}{where} ({count})")
     claim = f"Intervals that should hold 95% of the true values hold {span(100 * rows['coverage'], 3)}%."
@@ -85,9 +83,8 @@ def coverage(results: Results) -> Iterator[Finding]:
 
 
 def replicates(results: Results) -> Iterator[Finding]:
-    if (study := replicate_study(results)).is_empty():
+    if (study := well_replicated(results)).is_empty():
         return
-    study = study.filter(pl.col("replicates") >= FEWEST_REPLICATES)
     parts, ratios = [], {}
     for name in results.estimators:
         rows = study.filter(estimator=name)

@@ -8,7 +8,7 @@ import polars as pl
 from study.report import ranking, variation
 from study.report.comparison import BEHIND, BEST, behind_cell, standing
 from study.report.finding import Finding, mean_in, sample_in
-from study.report.text import counted, listed, number, pooled
+from study.report.text import bracketed, counted, listed, number, pooled
 from study.results.tables import Results
 
 
@@ -17,7 +17,7 @@ def loss_split(results: Results) -> Iterator[Finding]:
         if not rows["best_known"][0]:
             row = rows.sort("kl_mean", "predictor").row(0, named=True)
             yield Finding(
-                f"How much of the loss was avoidable is unknown{_within(name)}.",
+                f"How much of the loss was avoidable is unknown{bracketed(name)}.",
                 f"The best forecast from past events is not stored for these {sample_in(row)}. "
                 f"{row['predictor']} loses {mean_in(row, 'kl')} nats per query more than the oracle, whose "
                 f"entropy is {mean_in(row, 'entropy')}, but the oracle may see what no predictor can.",
@@ -29,7 +29,7 @@ def loss_split(results: Results) -> Iterator[Finding]:
         total = row["entropy_mean"] + row["hidden_mean"] + row["avoidable_mean"]
         share = row["avoidable_mean"] / total if total else 0.0
         claim = (
-            f"{number(100 * share, 2)}% of the log loss of {row['predictor']} was avoidable{_within(name)}."
+            f"{number(100 * share, 2)}% of the log loss of {row['predictor']} was avoidable{bracketed(name)}."
         )
         hidden = f"{mean_in(row, 'hidden')} comes from state that past events do not show"
         evidence = (
@@ -52,7 +52,7 @@ def gap_to_ceiling(results: Results) -> Iterator[Finding]:
         gap = "gap_to_best" if known else "mrr_gap"
         predictors = rungs.filter(pl.col("rung").is_in(results.predictors))
         top = predictors.sort(f"{gap}_mean", "rung").row(0, named=True)
-        claim = f"{top['rung']} has an MRR of {number(top['mrr_mean'])}{_within(name)}"
+        claim = f"{top['rung']} has an MRR of {number(top['mrr_mean'])}{bracketed(name)}"
         if known:
             claim += f", where the most that a predictor can expect is {_mrr(rows[ranking.BEST_FORECAST])}."
             evidence = f"That ceiling is the best forecast's. The paired gap to it is {mean_in(top, gap)}"
@@ -79,7 +79,7 @@ def best_predictor(results: Results) -> Iterator[Finding]:
     if (compared := ranking.comparison(results)).is_empty():
         return
     for index, (rows, name) in enumerate(ranking.groups(results, compared)):
-        claim, evidence = standing(rows, _within(name))
+        claim, evidence = standing(rows, bracketed(name))
         evidence += f" All ranked the same {sample_in(rows.row(0, named=True))}."
         evidence += pooled(results.varied, "nodes")
         yield Finding(claim, evidence + _exceptions(results, rows), main=not index)
@@ -108,7 +108,7 @@ def entropy_or_model(results: Results) -> Iterator[Finding]:
         "source", named=True, unique=True, include_key=True
     )
     entropy, several = rows[variation.ENTROPY_SHARE], variation.PREDICTOR_SHARE in rows
-    claim = f"How random the queries are explains {percent(entropy)} of the variance in MRR{_within(name)}"
+    claim = f"How random the queries are explains {percent(entropy)} of the variance in MRR{bracketed(name)}"
     claim += f", and the choice of predictor {percent(rows[variation.PREDICTOR_SHARE])}." if several else "."
     evidence = (
         f"That is a straight line in the oracle's entropy per query, over {sample_in(entropy)} ranked by "
@@ -131,10 +131,6 @@ def percent(row: dict[str, Any]) -> str:
 
 def _mrr(row: dict[str, Any]) -> str:
     return number(row["mrr_mean"])
-
-
-def _within(group: str) -> str:
-    return f" ({group})" if group else ""
 
 
 FINDERS = loss_split, gap_to_ceiling, best_predictor, entropy_or_model

@@ -8,11 +8,9 @@ import polars as pl
 
 from study.report.comparison import standing
 from study.report.finding import Finding
-from study.report.streams import condition_labels, error_note, scores, stream_name
+from study.report.streams import MAIN_STREAMS, condition_labels, error_note, scores, stream_name
 from study.report.text import counted, with_error
 from study.results.tables import Results
-
-_MAIN_STREAMS = 5
 
 
 def best_predictors(results: Results) -> Iterator[Finding]:
@@ -22,7 +20,7 @@ def best_predictors(results: Results) -> Iterator[Finding]:
         # The strict schedule leads, since it is the one that cannot leak.
         parts = sorted(rows.partition_by("schedule"), key=lambda part: part["schedule"][0] != "strict")
         for place, part in enumerate(parts):
-            yield _on_one_schedule(part, pools, main=index < _MAIN_STREAMS and not place)
+            yield _on_one_schedule(part, pools, main=index < MAIN_STREAMS and not place)
 
 
 def _on_one_schedule(rows: pl.DataFrame, pools: bool, main: bool) -> Finding:
@@ -31,7 +29,7 @@ def _on_one_schedule(rows: pl.DataFrame, pools: bool, main: bool) -> Finding:
     if pools:
         where += f" (pool: {best['pool']})"
     scope = (
-        f"over {counted(best['queries'], 'query', 'queries')} and {counted(best['runs'], 'run')}, with "
+        f"over {counted(best['queries'], 'query')} and {counted(best['runs'], 'run')}, with "
         f"negatives {best['negatives']}. {error_note(rows)}"
     )
     # MLflow takes few characters in a metric's name.

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from study.report.marks import cloud, guide, thinned
 from study.report.plot import Plot
-from study.report.scales import Scale, frame, frame_rows
+from study.report.scales import Scale, frame_rows
 from study.report.style import BLUE, INK, VERMILION, Look, canvas, distinct_looks, set_title
 from study.report.text import DASH, THETA, counted, setting
 from study.results.tables import Results, distinct, measured_once
@@ -62,13 +62,8 @@ def history_plot(keys: dict[str, Any], intervals: pl.DataFrame, mechanism: pl.Da
         caption += f" The timeline has the first {_NAMED_EDGES} of {len(names):,} edges."
     if len(mechanism) > _MOST_LINKS:
         caption += f" Only the {_MOST_LINKS} strongest links are drawn."
-    return Plot(
-        "timeline",
-        "A temporal graph and its causes",
-        caption,
-        pl.concat([shown, links], how="diagonal"),
-        draw,
-    )
+    numbers = pl.concat([shown, links], how="diagonal")
+    return Plot("timeline", "A temporal graph and its causes", caption, numbers, draw)
 
 
 def true_against_estimated(results: Results) -> Iterator[Plot]:
@@ -107,10 +102,9 @@ def true_against_estimated(results: Results) -> Iterator[Plot]:
         figure, panels = canvas(len(names))
         x, y = Scale.of(f"True {THETA}", theta), Scale.of(f"Estimated {THETA}", numbers["estimate"], theta)
         for axes, name in zip(panels, names, strict=True):
-            frame(axes, x, y, name)
+            part, looks = numbers.filter(estimator=name), distinct_looks(results.estimators)
+            cloud(axes, part, ("theta", x), ("estimate", y), "estimator", looks, name)
             guide(axes, [x.low, x.high], [x.low, x.high])
-            part = numbers.filter(estimator=name)
-            cloud(axes, part, ("theta", x), ("estimate", y), "estimator", distinct_looks(results.estimators))
         return figure
 
     missing = "; ".join(f"{name}, {count} of {edges}" for name, count in sorted(failed.items()) if count)
@@ -162,14 +156,7 @@ def _draw_graph(axes: Axes, names: list[str], links: pl.DataFrame, looks: list[L
         )
         heads = list(np.stack([tip, tip - head + wing, tip - head - wing], axis=1))
         axes.add_collection(PolyCollection(heads, facecolors=look.colour, linewidths=0))
-    axes.plot(
-        *places.T,
-        "o",
-        markersize=130 * radius,
-        markerfacecolor="white",
-        markeredgecolor=INK,
-        markeredgewidth=0.6,
-    )
+    axes.plot(*places.T, "o", markersize=130 * radius, mfc="white", mec=INK, markeredgewidth=0.6)
     for (x, y), name in zip(places, names if named else (), strict=False):
         axes.text(x, y, name, ha="center", va="center", size=7)
     axes.set(xlim=(-1.2, 1.2), ylim=(-1.2, 1.2), aspect="equal")

@@ -1,7 +1,6 @@
 """The fitted causal model's loss, and predictors that were trained on another mechanism."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import polars as pl
 from matplotlib.figure import Figure
@@ -9,12 +8,13 @@ from matplotlib.figure import Figure
 from study.report import ranking
 from study.report.causal.figures.paper import ERROR
 from study.report.causal.losses import counterfactual_changes
+from study.report.dots import DotPanel, dot_figure
 from study.report.families import shade_key
-from study.report.figures.predictors import BARS, paired_panels
+from study.report.figures.predictors import BARS
 from study.report.finding import largest_sample
-from study.report.marks import Estimate, cloud, dots, dots_height, key_looks, level, mean, quartiles, thinned
+from study.report.marks import Estimate, cloud, key_looks, mean, quartiles, thinned
 from study.report.plot import Plot
-from study.report.scales import Scale, frame
+from study.report.scales import Scale
 from study.report.style import canvas, distinct_looks
 from study.report.text import counted, number, pooled
 from study.results.tables import Results, distinct
@@ -51,25 +51,19 @@ def fitted_loss_against_error(results: Results) -> Iterator[Plot]:
             x = Scale.of(ERROR, part["fitted_squared_error"], log=True)
             for axes, (column, label) in zip(panels[3 * index :], _FITTED_LOSSES.items(), strict=False):
                 y = Scale.of(label, part[column], log=column != "fitted_loss")
-                frame(axes, x, y, title)
-                cloud(axes, part, ("fitted_squared_error", x), (column, y), shade, looks)
+                cloud(axes, part, ("fitted_squared_error", x), (column, y), shade, looks, title)
         return figure
 
     caption = (
         "The causal model, fitted on the training period and used to rank the test events: its whole log "
         "loss, and the part above the entropy, which is all avoidable since this model sees the states. "
         "Summing that part over the queries takes out the effect of the number of events. Each point is one "
-        f"of {counted(len(rows), 'history', 'histories')}. In {rows.select(failed.sum()).item():,} of them "
+        f"of {counted(len(rows), 'history')}. In {rows.select(failed.sum()).item():,} of them "
         "an edge has no estimate and is forecast as a fair coin; those are crosses at "
         f"∞.{sampled}{pooled(results.varied, 'nodes', shade)}"
     )
-    yield Plot(
-        "fitted-loss-against-error",
-        "A fitted model's held-out loss against its parameter error",
-        caption,
-        numbers,
-        draw,
-    )
+    title = "A fitted model's held-out loss against its parameter error"
+    yield Plot("fitted-loss-against-error", title, caption, numbers, draw)
 
 
 def counterfactuals(results: Results) -> Iterator[Plot]:
@@ -83,20 +77,16 @@ def counterfactuals(results: Results) -> Iterator[Plot]:
     }
 
     def draw() -> Figure:
-        looks = {name: replace(look, line="") for name, look in distinct_looks([shifted, shuffled]).items()}
-        height = dots_height(len(names), 2)
-        figure, pairs = paired_panels(results, numbers, legend=looks, height=height, row_names=names)
-        for pair, part, title in pairs:
-            for axes, (label, kinds) in zip(pair, changes.items(), strict=True):
+        panels, estimate = [], Estimate(*map(pl.col, Estimate._fields))
+        for part, title in ranking.groups(results, numbers):
+            for label, kinds in changes.items():
                 rows = pl.concat(
                     part.select("predictor", kind=pl.lit(kind), **change._asdict())
                     for kind, change in kinds.items()
                 )
-                estimate = Estimate(*map(pl.col, Estimate._fields))
-                x = Scale.of(label, estimate.of(rows), 0)
-                dots(axes, rows, (estimate, x), ("predictor", names), "kind", looks, title)
-                level(axes, x, 0, upright=True)
-        return figure
+                panels.append(DotPanel(rows, label, estimate, title))
+        looks = distinct_looks([shifted, shuffled], line="")
+        return dot_figure(panels, ("predictor", names), "kind", looks, zero=True, columns=2)
 
     caption = (
         "A predictor that learned the mechanism must lose MRR, and gain KL, when it is trained on another "

@@ -69,7 +69,7 @@ def recall(results: Results) -> Iterator[Plot]:
         placed, x = key_scale(numbers, keys[0], label, log=keys[0] == "horizon")
         y = Scale.of("Recall", mean("recall").of(numbers), [1] if len(keys) > 1 else [])
         if len(keys) == 1:
-            looks = _present(distinct_looks(results.estimators), numbers["estimator"])
+            looks = _estimator_looks(results, numbers)
             figure, (axes,) = canvas(1, legend=looks)
             curves(axes, placed, ("place", x), (mean("recall"), y), "estimator", looks)
             return figure
@@ -96,7 +96,7 @@ def discovery_against_noise(results: Results) -> Iterator[Plot]:
     numbers = across_models(results, rows, ["noise", "estimator"], list(DISCOVERY))
 
     def draw() -> Figure:
-        looks = _present(distinct_looks(results.estimators), numbers["estimator"])
+        looks = _estimator_looks(results, numbers)
         figure, panels = canvas(len(DISCOVERY), legend=looks, height=1.35)
         placed, x = key_scale(numbers, "noise", "Share of noisy edges")
         for axes, (column, label) in zip(panels, DISCOVERY.items(), strict=True):
@@ -130,10 +130,8 @@ def _heat_map(axes: Axes, cells: pl.DataFrame, values: pl.Series, log: bool) -> 
     if max(grid.shape) <= _MOST_CELLS:
         size = min(7.0, 34 / len(densities))
         for x, y, value, dark in zip(column, row, values, shade > 0.55, strict=True):
-            text, colour = (
-                number(value, 2) if log or value is None or value < 1 else f"{value:.0f}",
-                "white" if dark else INK,
-            )
+            text = number(value, 2) if log or value is None or value < 1 else f"{value:.0f}"
+            colour = "white" if dark else INK
             axes.text(x + 0.5, y + 0.5, text, ha="center", va="center", size=size, color=colour)
     else:
         axes.text(1, -0.2, span(values.drop_nulls()), transform=axes.transAxes)
@@ -145,5 +143,10 @@ def _heat_map(axes: Axes, cells: pl.DataFrame, values: pl.Series, log: bool) -> 
     axes.spines[:].set_visible(False)
 
 
-def _present(looks: dict[str, Look], names: pl.Series) -> dict[str, Look]:
-    return {name: look for name, look in looks.items() if name in names}
+def _estimator_looks(results: Results, numbers: pl.DataFrame) -> dict[str, Look]:
+    """Each keeps the look that it has in other figures."""
+    return {
+        name: look
+        for name, look in distinct_looks(results.estimators).items()
+        if name in numbers["estimator"]
+    }
