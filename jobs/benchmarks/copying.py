@@ -21,11 +21,11 @@ from pathlib import Path
 import numpy as np
 
 import study
+from jobs.benchmarks.interfaces import WEIGHTS
 from jobs.benchmarks.timing import require_agreement
 from study.mechanisms.copying.plain import MEMORIES
 
 NODES, EVENTS = 1_000_000, 10_000_000
-WEIGHTS = {"repeat": 0.4, "reply": 0.2, "popular": 0.2, "sequence": 0.1, "closure": 0.05}
 
 
 def python_loop(count: int) -> tuple[list[int], list[int]]:

@@ -36,8 +36,8 @@ from study.mechanisms.copying.rules import (
     propose,
     random_share,
     rule_at,
-    subkey,
 )
+from study.streams.draws import substream
 
 _LEAD = 3
 """Events between a fetch and the step that needs it."""
@@ -69,15 +69,15 @@ def draw_events(
     for event in range(len(src)):
         if len(clock.gaps) == 0 and event < len(src) - 4 * _LEAD:
             _look_ahead(past, sources, destinations, key, event, src, dst)
-        source_key, own_key = subkey(key, 2 * event), subkey(key, 2 * event + 1)
+        source_key, own_key = substream(key, 2 * event), substream(key, 2 * event + 1)
         used[0, event] = index = _rule_index(sources, context(past, clock, event, NO_SOURCE), source_key)
         rule = rule_at(sources.table, index)
-        source, attempt = pick(past, rule, NO_SOURCE, subkey(source_key, SECOND)), SECOND + 1
+        source, attempt = pick(past, rule, NO_SOURCE, substream(source_key, SECOND)), SECOND + 1
         while never_repeats and knows_everyone(past, source):
             source, attempt = any_node(past, NO_SOURCE, source_key, attempt), attempt + 1
         used[1, event] = index = _rule_index(destinations, context(past, clock, event, source), own_key)
         rule = rule_at(destinations.table, index)
-        destination = pick(past, rule, source, subkey(own_key, SECOND))
+        destination = pick(past, rule, source, substream(own_key, SECOND))
         src[event], dst[event] = source, destination
         record(past, event, source, destination)
 
@@ -100,9 +100,9 @@ def _look_ahead(
     misses. Each step follows one link of that chain. Guesses wait in the unfilled part of `src` and `dst`.
     """
     everyone, ahead = list_of(past, SOURCES, NO_SOURCE), event + 4 * _LEAD
-    source_key = subkey(key, 2 * ahead)
+    source_key = substream(key, 2 * ahead)
     rule = rule_at(sources.table, _rule_index(sources, FIRST, source_key))
-    share = random_share(subkey(subkey(source_key, SECOND), FIRST), FIRST)
+    share = random_share(substream(substream(source_key, SECOND), FIRST), FIRST)
     if rule.kind == SOURCES and rule.log_memory == 0:
         dst[ahead] = place = ahead - 1 - int(share * ahead)
         expect_entry(past, everyone, place)
@@ -121,15 +121,15 @@ def _look_ahead(
     expect_list(past, list_of(past, FOLLOWERS, source))
 
     ahead -= 2 * _LEAD
-    source, own_key, destination = np.int64(src[ahead]), subkey(key, 2 * ahead + 1), -1
+    source, own_key, destination = np.int64(src[ahead]), substream(key, 2 * ahead + 1), -1
     rule = rule_at(destinations.table, _rule_index(destinations, FIRST, own_key))
     if source >= 0:
         row = list_of(past, FOLLOWERS, source)
         expect_entry(past, row, length(past, row))
     if source >= 0 or rule.kind == UNIFORM:
-        destination = propose(past, rule, max(source, 0), subkey(subkey(own_key, SECOND), FIRST))
+        destination = propose(past, rule, max(source, 0), substream(substream(own_key, SECOND), FIRST))
     if destination < 0:
-        destination = any_node(past, max(source, 0), subkey(own_key, SECOND), TRIES)
+        destination = any_node(past, max(source, 0), substream(own_key, SECOND), TRIES)
     dst[ahead] = destination
     expect_node(past, destination)
 

@@ -20,7 +20,7 @@ _KNOWN, _ALL = "mle", "mle:all"
 ESTIMATOR = Role("estimator", dict.fromkeys((_KNOWN, _ALL), "study.mechanisms.copying.weights:most_likely"))
 
 
-def check_estimator(estimator: Part) -> None:
+def require_built_in(estimator: Part) -> None:
     if estimator.own:
         raise StudyError(
             f"methods.estimators: {estimator.label} fits one edge of a causal graph, and the copying "

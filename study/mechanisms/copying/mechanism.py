@@ -1,7 +1,6 @@
 """The copying generator as a study's mechanism."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -12,10 +11,10 @@ from study.mechanisms.copying.estimation import (
     WeightFit,
     WeightProblem,
     assess_weights,
-    check_estimator,
     estimated_rules,
+    require_built_in,
 )
-from study.mechanisms.copying.model import MAX_EVENTS, MAX_NODES, ONE_SIDED, CopyingModel, CopyingOracle
+from study.mechanisms.copying.model import MAX_EVENTS, MAX_NODES, ONE_SIDED, CopyingOracle
 from study.mechanisms.copying.plain import MEMORIES, ROUNDING, RULES, destination_weights, plain_model
 from study.mechanisms.copying.realisation import FAMILY, CopyingRealisation, stream_size
 from study.mechanisms.protocol import Cell, Cost, Grid, Mechanism, Point, StreamSize
@@ -75,10 +74,6 @@ class _Grid(Section):
 
 
 class _PlainRealisation(CopyingRealisation):
-    @cached_property
-    def model(self) -> CopyingModel:
-        return plain_model(self.cell.point, self.seed("times"))
-
     def problem(self, estimator: Part) -> WeightProblem:
         setting, point = self.model.setting, self.cell.point
         rules = estimated_rules(estimator, destination_weights(point), two_sided=setting.sources > 0)
@@ -114,13 +109,13 @@ class Copying(Mechanism):
             yield {key: point.get(key) for key in _KEYS}
 
     def realise(self, cell: Cell) -> CopyingRealisation:
-        return _PlainRealisation(cell)
+        return _PlainRealisation(cell, plain_model(cell.point, cell.seed("times")))
 
     def stream_size(self, point: Point) -> StreamSize:
         return stream_size(point["nodes"], point["events"], 1 + sum(point[name] > 0 for name in RULES))
 
     def estimation_cost(self, estimator: Part, point: Point) -> Cost:
-        check_estimator(estimator)
+        require_built_in(estimator)
         return Cost(5e-3 + 3e-6 * point["events"], 80 * point["nodes"] + 500 * point["events"])
 
 

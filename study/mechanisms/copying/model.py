@@ -132,7 +132,8 @@ class _Follower:
         table, lines = rule_table(mixture.rules), setting.nodes + 1
         weights = np.require(mixture.weights, np.float64, ["C", "W"])
         self._rules = table, table[:, 0].argsort(kind="stable"), weights
-        self._sheet = Sheet(*np.zeros((2, lines), np.int32), np.zeros((self._past.widths.max(), lines)))
+        line_of, node_at = np.zeros((2, lines), np.int32)
+        self._sheet = Sheet(line_of, node_at, np.zeros((self._past.widths.max(), lines)))
 
     def chances(self, src: np.ndarray, dst: np.ndarray, asked: Asked, columns: int) -> tuple[Ints, Floats]:
         """Each query's context, and each candidate's chance: a column for each rule, or one for their sum."""

@@ -1,6 +1,5 @@
 """One stream of a copying model in a study, be it plain or a twin."""
 
-from abc import abstractmethod
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from study.mechanisms.copying.model import CopyingModel
 from study.mechanisms.copying.saved import describe_model
 from study.mechanisms.copying.twin_folder import LAW
 from study.mechanisms.exports import write_export
-from study.mechanisms.protocol import Cost, Realisation, StreamSize, candidates_for
+from study.mechanisms.protocol import Cell, Cost, Realisation, StreamSize, candidates_for
 from study.scoring.optimum import RankingTask
 from study.streams.events import Events
 
@@ -19,9 +18,9 @@ FAMILY = "copying"
 class CopyingRealisation(Realisation):
     """The oracle reads past events only, so nothing is hidden and it is also the best forecast."""
 
-    @property
-    @abstractmethod
-    def model(self) -> CopyingModel: ...
+    def __init__(self, cell: Cell, model: CopyingModel) -> None:
+        super().__init__(cell)
+        self.model = model
 
     @cached_property
     def events(self) -> Events:

@@ -30,6 +30,7 @@ from study.streams.draws import substream
 ARRIVED, NEW, UNIFORM, SELF = range(KINDS, KINDS + 4)
 """Rules of a kind below `KINDS` read that list. These read the nodes seen, the others, all, or the source."""
 FIRST, SECOND = numbered(0, 2)
+"""Among a key's random numbers, or its substreams."""
 CLOSURE_PARTNERS = 8
 (TRIES,) = numbered(32, 33)
 
@@ -52,15 +53,9 @@ def rule_at(table: Floats, index: int) -> Rule:
 
 
 @inlined
-def subkey(key: np.uint64, index: int) -> np.uint64:
-    """`substream`, which Numba would compile again at each place that calls it."""
-    return substream(key, index)
-
-
-@inlined
 def random_share(key: np.uint64, index: int) -> float:
     """The key's `index`th uniform number, from 0 up to 1."""
-    return np.int64(subkey(key, index) >> np.uint64(11)) * 2.0**-53
+    return np.int64(substream(key, index) >> np.uint64(11)) * 2.0**-53
 
 
 @inlined
@@ -68,7 +63,7 @@ def pick(past: Past, rule: Rule, source: int, key: np.uint64) -> int:
     """The destination of an event from `source`, or with `NO_SOURCE` its source."""
     fresh = is_fresh(past, rule, source)
     for attempt in range(TRIES):
-        node = propose(past, rule, source, subkey(key, attempt))
+        node = propose(past, rule, source, substream(key, attempt))
         if node < 0:
             break
         if _allows(past, fresh, source, node) or (node == source and may_loop(rule)):

@@ -6,23 +6,12 @@ from typing import Any
 
 from study.errors import StudyError
 from study.mechanisms.copying.estimation import ESTIMATOR
-from study.mechanisms.copying.model import CopyingModel
 from study.mechanisms.copying.realisation import FAMILY, CopyingRealisation, stream_size
 from study.mechanisms.copying.saved import read_twin
 from study.mechanisms.copying.twin_folder import law_digest
 from study.mechanisms.protocol import Cell, Cost, Grid, Mechanism, Point, StreamSize
 from study.resolver import Part
 from study.results.schema import Layout
-
-
-class _TwinRealisation(CopyingRealisation):
-    def __init__(self, cell: Cell, model: CopyingModel) -> None:
-        super().__init__(cell)
-        self._model = model
-
-    @property
-    def model(self) -> CopyingModel:
-        return self._model
 
 
 class TwinMechanism(Mechanism):
@@ -46,7 +35,7 @@ class TwinMechanism(Mechanism):
         return Layout(FAMILY)
 
     def realise(self, cell: Cell) -> CopyingRealisation:
-        return _TwinRealisation(cell, self._model)
+        return CopyingRealisation(cell, self._model)
 
     def stream_size(self, point: Point) -> StreamSize:
         setting = self._model.setting
