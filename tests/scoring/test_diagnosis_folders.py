@@ -90,22 +90,24 @@ def test_an_exported_list_has_no_gaps_that_tell_other_answers(tmp_path, negative
     assert listed / len(others) == pytest.approx(usual, rel=0.15) and not rows.is_duplicated().any()
 
 
-@pytest.mark.parametrize("format", ["csv", "parquet"])
-def test_scores_from_a_file_are_diagnosed_like_the_model(frame, export, tmp_path, monkeypatch, format):
+def test_scores_from_a_file_are_diagnosed_like_the_model(frame, export, tmp_path, monkeypatch):
     monkeypatch.setattr(stored, "_SPOOLED_ROWS", 200)
-    file = tmp_path / f"mine.{format}"
-    getattr(export[1].sample(fraction=1, shuffle=True, seed=0), f"write_{format}")(file)
-    assert_frame_equal(
-        study.diagnose(export[0], scores=file).queries, study.diagnose(frame, MINE, **OPTIONS).queries
-    )
+    files = {format: tmp_path / f"mine.{format}" for format in ("csv", "parquet")}
+    for format, file in files.items():
+        getattr(export[1].sample(fraction=1, shuffle=True, seed=0), f"write_{format}")(file)
+    direct = study.diagnose(frame, MINE, **OPTIONS).queries.drop("predictor")
+    queries = study.diagnose(export[0], scores=files).queries
+    for format in files:
+        assert_frame_equal(queries.filter(predictor=format).drop("predictor"), direct)
 
 
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda rows: rows[1:], "is missing"),
+        (lambda rows: rows.filter(pl.col("query") > rows["query"][0]), "is missing"),
         (lambda rows: rows.filter(split="test"), "is missing"),
-        (lambda rows: pl.concat([rows, rows[5]]), "is repeated"),
+        (lambda rows: pl.concat([rows, rows[:20]]), "is repeated"),
+        (lambda rows: pl.concat([rows, rows.with_columns(pl.col("candidate") % 9 + 1)]), "not among"),
         (lambda rows: rows.with_columns(pl.col("query") - 1), "not among the candidates"),
         (lambda rows: rows.with_columns(pl.col("candidate") - 1), "not among the candidates"),
         (lambda rows: rows.with_columns(score=np.inf), "not a finite number"),

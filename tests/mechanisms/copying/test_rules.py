@@ -35,7 +35,7 @@ def from_list(entries, memory, nodes):
 def literal(rule, past, source, nodes, sources):
     """A rule's law from its definition. With no source, it is the law of the source."""
     side = range(nodes) if not sources else range(sources) if source is None else range(sources, nodes)
-    seen = [node for node in dict.fromkeys(np.ravel(past).astype(int)) if node in side]
+    seen = [node for node in dict.fromkeys(sum(past, ())) if node in side]
     own = [v for u, v in past if u == source]
 
     def partners(node):
@@ -65,11 +65,9 @@ def literal(rule, past, source, nodes, sources):
     others = [node for node in side if node != source]
     allowed = [node for node in others if not (rule.fresh and node in own)] or others
     loop = [source] if rule.name in ("repeat", "self") and not rule.fresh else []
-    accepted = proposal * np.isin(range(nodes), allowed + loop)
-    law, failing = np.zeros(nodes), 1.0
-    for _ in range(TRIES):
-        law, failing = law + failing * accepted, failing * (1 - accepted.sum())
-    return law + failing * from_list(allowed, 1, nodes)
+    accepted = proposal * [node in allowed + loop for node in range(nodes)]
+    failing = (1 - accepted.sum()) ** np.arange(TRIES + 1)
+    return failing[:TRIES].sum() * accepted + failing[TRIES] * from_list(allowed, 1, nodes)
 
 
 def applicable(rules, sources, across=ONE_SIDED):

@@ -17,13 +17,11 @@ from study.prediction.registry import make_predictor
 from study.report.contents import find, make_plots
 from study.report.copying.measures import correlations, key_effects, profile
 from study.report.style import render, styled
-from study.results.store import locked
 from study.results.tables import Results
 from study.scoring.losses import Distribution
 from study.scoring.optimum import fit_and_score
 from study.scoring.scorer import walk
 from study.sweep.design import load_design
-from study.sweep.launch import Launch
 
 WEIGHTS = {"repeat": 0.3, "reply": 0.2, "popular": 0.15, "sequence": 0.1, "closure": 0.1}
 
@@ -40,12 +38,9 @@ def assessed(realisation, name="mle"):
     return realisation.assess(estimator, problem, [problem.fit()])["estimation"][0]
 
 
-def stored(design, folder):
-    """A study's rows, without its page and MLflow."""
-    launch = Launch.checked(design, folder, ray=False, address=None, cpus=None, changed_code="refuse")
-    with locked(folder) as store:
-        launch.compute(launch.begin(store), store, lambda *_: None)
-    return Results.read(folder)
+@pytest.fixture
+def stored(harness):
+    return lambda design, folder: Results.read(harness.store_rows(design, folder))
 
 
 def printed(*words):
@@ -87,7 +82,7 @@ def test_rules_that_cannot_be_told_apart_have_no_estimate():
     assert row["squared_error"] == row["cr_bound"] == np.inf
 
 
-def test_an_estimator_of_edges_is_refused(tmp_path):
+def test_an_estimator_of_edges_is_refused(stored, tmp_path):
     design = {"mechanism": "copying", "methods": {"estimators": [lambda states, trials, successes: 0]}}
     with pytest.raises(StudyError, match="fits one edge of a causal graph"):
         stored(design, tmp_path)
@@ -111,7 +106,7 @@ def drawn_plots(results):
         return {plot.name: render(plot.draw(), "png") for plot in make_plots(results)["Copying rules"]}
 
 
-def test_the_profile_shows_what_each_baseline_is_made_for(tmp_path):
+def test_the_profile_shows_what_each_baseline_is_made_for(stored, tmp_path):
     grid = {"nodes": 300, "events": 2000, "rule": ["repeat", "popular"], "weight": [0.0, 0.8]}
     methods = {"estimators": [], "predictors": ["edgebank", "poptrack"], "negatives": "uniform:20"}
     results = stored({"mechanism": "copying", "models": 2, "grid": grid, "methods": methods}, tmp_path)
@@ -128,7 +123,7 @@ def test_the_profile_shows_what_each_baseline_is_made_for(tmp_path):
     assert any("edgebank learns" in finding.claim for finding in find(results))
 
 
-def test_the_tradeoffs_direction_is_the_multinomials(tmp_path):
+def test_the_tradeoffs_direction_is_the_multinomials(stored, tmp_path):
     """With one rule and the uniform draw, the bound is near 2 w (1 - w) / n, while entropy falls with w."""
     for low, sign, word in ((0.05, -1, "holds"), (0.55, 1, "is reversed")):
         grid = {"nodes": 200, "events": 4000, "repeat": low + np.arange(6) * 0.07}

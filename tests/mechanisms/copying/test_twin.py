@@ -13,18 +13,17 @@ from study.cli.app import app
 from study.errors import StudyError
 from study.mechanisms.copying.evaluation import evaluate_with_oracle
 from study.mechanisms.copying.fitting import distinct_times
-from study.mechanisms.copying.saved import read_generated
+from study.mechanisms.copying.saved import read_generated, write_twin
 from study.mechanisms.copying.shape import measure_shape
 from study.mechanisms.protocol import Cell
 from study.prediction.registry import PREDICTOR, make_predictor
-from study.results.store import locked
+from study.results.folder import read_table
 from study.scoring.optimum import RankingTask, fit_and_score
 from study.streams.events import Events
 from study.streams.negatives import Sampler
 from study.streams.queries import Queries
 from study.streams.splits import split_events
 from study.sweep.design import load_design
-from study.sweep.launch import Launch
 
 
 def measures(events):
@@ -175,24 +174,19 @@ def test_a_twins_export_keeps_its_oracle(saved, tmp_path):
     assert row["entropy"] == pytest.approx(ladder["entropy"])
 
 
-def test_a_study_of_a_twin_notices_another_in_its_place(folder, original, tmp_path):
+def test_a_study_of_a_twin_notices_another_in_its_place(folder, original, tmp_path, harness):
     methods = {"predictors": ["edgebank"], "negatives": "uniform:10"}
     design, out = {"mechanism": str(folder), "models": 3, "methods": methods}, tmp_path / "study"
-
-    def launched(design):
-        return Launch.checked(design, out, ray=False, address=None, cpus=None, changed_code="refuse")
-
-    launch = launched(design)
-    with locked(out) as store:
-        launch.compute(launch.begin(store), store, lambda *_: None)
-    rows = study.read_study(out).tables["prediction"]
+    harness.store_rows(design, out)
+    rows = read_table(out, "prediction")
     assert rows["best_mrr"].n_unique() == 3
     assert len(study.replay(out, rows.row(0, named=True))) == len(original)
-    study.twin(original.head(500), folder, predictors=[])
+    other = study.twin(original.head(100))
+    write_twin(other.model, other.events, "", 0, folder)
     with pytest.raises(StudyError, match="was made with mechanism = twin"):
-        launched(design)
+        harness.store_rows(design, out)
     with pytest.raises(StudyError, match="holds another twin"):
-        launched(None)
+        harness.store_rows(None, out)
 
 
 def test_files_of_others_are_never_replaced(folder, original, tmp_path):
