@@ -34,6 +34,7 @@ from study.scoring.diagnosis.models import (
 from study.scoring.diagnosis.records import Diagnosis
 from study.scoring.diagnosis.summaries import summarise_queries
 from study.scoring.diagnosis.task import StreamTask
+from study.scoring.event_table import check_format
 from study.scoring.protocols import choose_protocol
 from study.streams.events import Events
 from study.streams.negatives import default_negatives
@@ -160,8 +161,7 @@ def export_candidates(
         >>> export_candidates("messages.csv", "task", negatives="uniform:100")
         >>> diagnose("task", scores={"mine": "scores.csv"})
     """
-    if format not in ("parquet", "csv"):
-        raise StudyError(f"unknown format {format!r}: use parquet or csv")
+    check_format(format)
     folder = Path(out).expanduser()
     if read_task_manifest(folder):
         raise StudyError(f"{folder} already holds an export or a diagnosis: choose another --out")

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from study.arrays import Floats
+from study.arrays import Codes, Floats
 from study.errors import StudyError
+from study.scoring.event_table import PARTS, asked_about, check_format, event_table, node_numbers, part_sizes
 from study.scoring.losses import Distribution
 from study.scoring.optimum import SCHEDULE, RankingTask, reference_columns
 from study.scoring.scorer import walk
@@ -22,12 +23,10 @@ from study.streams.events import Candidates, Events, Split
 
 EXPORT_VERSION = 2
 """Version 1 had causal graphs only, so it names no mechanism, and it has no `truth/best`."""
-FORMATS = ("csv", "parquet")
 MAX_CANDIDATES = 200_000_000
 _LAST_TICK = 2**31 - 1
 """TGM takes whole times up to here."""
 _MANIFEST = "truth/graph.json"
-_PARTS = ("train", "validation", "test")
 
 
 def ticks_per_unit(count: int, duration: float) -> float:
@@ -42,8 +41,7 @@ def in_ticks(time: np.ndarray, ticks: float) -> Floats:
 
 
 def check_destination(out: Path, format: str) -> None:
-    if format not in FORMATS:
-        raise StudyError(f"unknown format {format!r}: use csv or parquet")
+    check_format(format)
     if out.exists() and any(out.iterdir()):
         raise StudyError(f"{out} is not empty: choose another --out")
 
@@ -69,13 +67,9 @@ def write_export(
         )
     ticks = manifest.get("ticks") or ticks_per_unit(len(events), float(events.elapsed[-1]))
     time = events.time if "ticks" in manifest else in_ticks(events.elapsed, ticks)
-    sizes = np.diff([0, *split, len(events)])
-    stream = pl.DataFrame(
-        {"u": events.src + 1, "i": events.dst + 1, "ts": time.astype(np.int64)}
-    ).with_columns(
-        label=0, idx=pl.int_range(1, pl.len() + 1), split=pl.Series(_PARTS)[np.repeat(range(3), sizes)]
-    )
-    files = {"events": stream, **_candidate_tables(task, stream), **(tables or {})}
+    numbers = node_numbers(events).astype(np.int32)
+    stream = event_table(events, split, numbers, time.astype(np.int64))
+    files = {"events": stream, **_candidate_tables(task, stream, numbers), **(tables or {})}
     ladder = {name: value for name, value in reference_columns(task).items() if not name.endswith("_se")}
     record = {"format": EXPORT_VERSION, "files": format, "ticks": ticks, **manifest, "ladder": ladder}
     # The folder appears whole or not at all.
@@ -91,22 +85,25 @@ def write_export(
             shutil.move(entry, out)
     finally:
         shutil.rmtree(draft)
-    return dict(zip(_PARTS, sizes.tolist(), strict=True))
+    return part_sizes(events, split)
 
 
-def _candidate_tables(task: RankingTask, stream: pl.DataFrame) -> dict[str, pl.DataFrame]:
+def _candidate_tables(task: RankingTask, stream: pl.DataFrame, numbers: Codes) -> dict[str, pl.DataFrame]:
     laws = {"oracle": task.oracle}
     if task.best is not None and task.best is not task.oracle:
         laws["best"] = task.best
-    chunks = (chunk for part in _PARTS[1:] for chunk in task.sampler.chunks(part, SCHEDULE))
+    chunks = (chunk for part in PARTS[1:] for chunk in task.sampler.chunks(part, SCHEDULE))
     pieces = []
     for chunk, scores in walk(laws, task.sampler.events, chunks):
         offsets = chunk.queries.offsets
         query = np.repeat(np.arange(len(offsets) - 1) + chunk.start + 1, np.diff(offsets))
         chances = {name: Distribution(own, offsets).probability for name, own in scores.items()}
-        pieces.append(pl.DataFrame({"query": query, "candidate": chunk.queries.candidates + 1, **chances}))
+        candidate = numbers[chunk.queries.candidates]
+        # The order of the codes would tell which unseen node comes next.
+        order = np.argsort(query << 32 | candidate, kind="stable")
+        pieces.append(pl.DataFrame({"query": query, "candidate": candidate, **chances})[order])
     rows = pl.concat(pieces)
-    asked = stream.select(pl.col("idx").alias("query"), "split", "u", "ts")[rows["query"] - 1]
+    asked = asked_about(stream, rows["query"].to_numpy() - 1)
     truth = {f"truth/{name}": rows.select("query", "candidate", probability=name) for name in laws}
     return {"candidates": asked.with_columns(rows["candidate"]), **truth}
 
@@ -137,7 +134,7 @@ class Export:
 
     @cached_property
     def split(self) -> Split:
-        train, validation = (int((self._stream["split"] == part).sum()) for part in _PARTS[:2])
+        train, validation = (int((self._stream["split"] == part).sum()) for part in PARTS[:2])
         return Split(train, train + validation)
 
     def events(self) -> Events:

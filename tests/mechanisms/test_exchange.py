@@ -1,5 +1,5 @@
 import json
-import subprocess
+import runpy
 import sys
 from pathlib import Path
 
@@ -7,8 +7,11 @@ import numpy as np
 import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
+from typer.testing import CliRunner
 
 import study
+from study.cli.app import app
+from study.mechanisms.exchange.generation import generate_export
 from study.streams.splits import split_events
 
 EXAMPLES = Path(__file__).parents[2] / "jobs" / "examples"
@@ -37,12 +40,12 @@ def test_the_oracles_own_probabilities_score_zero_kl(graph, oracle):
     assert figures["temperature"] == pytest.approx(3)
 
 
-def test_a_separate_scripts_file_gets_its_split(study_command, tmp_path):
-    assert study_command("generate", "--out", tmp_path / "g", "--horizon", 3000, "--sigma", 3).returncode == 0
-    subprocess.run(
-        [sys.executable, EXAMPLES / "predict_from_files.py", tmp_path / "g", tmp_path / "p.csv"], check=True
-    )
-    figures = json.loads(study_command("score", tmp_path / "g", tmp_path / "p.csv", "--json").stdout)
+def test_a_separate_scripts_file_gets_its_split(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert CliRunner().invoke(app, "generate --out g --horizon 3000 --sigma 3").exit_code == 0
+    monkeypatch.setattr(sys, "argv", ["", "g", "p.csv"])
+    runpy.run_path(str(EXAMPLES / "predict_from_files.py"))
+    figures = json.loads(CliRunner().invoke(app, "score g p.csv --json").stdout)
     assert figures["chance_mrr"] < figures["mrr"] < figures["oracle_mrr"]
     assert 0 < figures["kl_se"] < figures["kl"] < figures["chance_kl"]
 
@@ -92,6 +95,32 @@ def test_exported_splits_are_those_that_loaders_compute(graph):
         split_events(study.read_events(graph / "events.csv")).validation == (events["split"] == "train").sum()
     )
     assert pl.read_csv(graph / "intervals.csv")["start"].equals(events["ts"])
+
+
+class Arrivals:
+    """Node 0 sends to the nodes from 9 down to 1, in turn."""
+
+    def simulate(self, rng):
+        return {"src": [0] * 45, "dst": [*range(9, 0, -1)] * 5, "time": range(45)}
+
+    def oracle(self):
+        return Arrivals()
+
+    def score(self, src, time, candidates):
+        return np.where(candidates == 9 - time % 9, 0.0, -1.0)
+
+    def fit(self, *_):
+        """There is nothing to learn, or to remember."""
+
+    update = fit
+
+
+def test_an_exports_numbers_do_not_tell_the_order_in_which_nodes_arrive(tmp_path):
+    generate_export(Arrivals(), {}, tmp_path, format="csv", negatives="all", seed=0)
+    assert pl.read_csv(tmp_path / "events.csv")["i"].to_list() == [*range(10, 1, -1)] * 5
+    rows = pl.read_csv(tmp_path / "candidates.csv")
+    assert rows.equals(rows.sort("query", "candidate"))
+    assert study.score_predictions(tmp_path, tmp_path / "truth/oracle.csv")["mrr"] == 1
 
 
 def test_an_influence_matrix_is_scored_as_scikit_learn_would(graph, tmp_path):

@@ -13,30 +13,26 @@ from study.errors import StudyError
 from study.progress import Progress
 from study.scoring.diagnosis.measuring import OnScores
 from study.scoring.diagnosis.task import StreamTask
+from study.scoring.event_table import PARTS, asked_about, event_table, part_sizes
 from study.scoring.stored import answers_another
 from study.streams.negatives import Sampler
 from study.streams.queries import Chunk
 from study.streams.reading.table import MAX_ROWS
 from study.streams.simultaneous import distinct
 
-_PARTS = ("train", "validation", "test")
-
 
 def candidate_count(task: StreamTask) -> int:
     """The most rows that the lists can have. Past MAX_ROWS they could not be read back."""
-    return sum(task.sampler.size(part) * task.sampler.width(part) for part in _PARTS[1:])
+    return sum(task.sampler.size(part) * task.sampler.width(part) for part in PARTS[1:])
 
 
 def write_candidates(task: StreamTask, folder: Path, format: str, progress: Progress) -> dict[str, int]:
     """Write `events`, `nodes` and `candidates`, laid out as `study generate` does. Gives each part's size."""
     _check_count(candidate_count(task))
-    fillers = np.concatenate([keys for part in _PARTS[1:] for keys in _fillers(task, part)])
+    fillers = np.concatenate([keys for part in PARTS[1:] for keys in _fillers(task, part)])
     _check_count(candidate_count(task) + len(fillers))
     events, numbers = task.events, task.numbers
-    sizes = np.diff([0, *task.sampler.split, len(events)])
-    stream = pl.DataFrame({"u": numbers[events.src], "i": numbers[events.dst], "ts": _times(task)})
-    split = pl.Series(_PARTS)[np.repeat(range(3), sizes)]
-    stream = stream.with_columns(label=0, idx=pl.int_range(1, pl.len() + 1), split=split)
+    stream = event_table(events, task.sampler.split, numbers, _times(task))
     nodes = pl.DataFrame({"node": numbers, "id": events.ids})
     nodes = nodes.with_columns(destination=np.isin(np.arange(events.nodes), events.pool)).sort("node")
     if events.extra is not None:
@@ -45,7 +41,7 @@ def write_candidates(task: StreamTask, folder: Path, format: str, progress: Prog
         with _appending(folder / f"{name}.{format}") as append:
             append(table)
     with _appending(folder / f"candidates.{format}") as append:
-        for part in _PARTS[1:]:
+        for part in PARTS[1:]:
             for chunk in task.sampler.chunks(part, task.schedule):
                 progress("writing candidates", chunk.start - task.ranked.start, len(task.ranked))
                 query, candidate = _rows(chunk)
@@ -53,10 +49,9 @@ def write_candidates(task: StreamTask, folder: Path, format: str, progress: Prog
                 # In the order of their numbers, which says nothing of the answer.
                 keys = distinct(np.append(query << 32 | numbers[candidate], fillers[start:stop]))
                 query = keys >> 32
-                asked = stream.select(pl.col("idx").alias("query"), "split", "u", "ts")[query]
                 visible = chunk.queries.visible[query - chunk.start]
-                append(asked.with_columns(candidate=keys & 0xFFFFFFFF, visible=visible))
-    return dict(zip(_PARTS, sizes.tolist(), strict=True))
+                append(asked_about(stream, query).with_columns(candidate=keys & 0xFFFFFFFF, visible=visible))
+    return part_sizes(events, task.sampler.split)
 
 
 def _check_count(count: int) -> None:

@@ -11,6 +11,7 @@ import polars as pl
 from study.arrays import Ints
 from study.errors import StudyError
 from study.files import parquet_bytes
+from study.scoring.event_table import node_numbers
 from study.scoring.protocols import choose_protocol
 from study.streams.events import Candidates, Events, Split, are_codes, restored_events, stored_tables
 from study.streams.negatives import Sampler
@@ -48,14 +49,7 @@ class StreamTask:
 
     @cached_property
     def numbers(self) -> Ints:
-        """What files call each node: its place from 1 in the order of the ids, with a source side first.
-
-        Codes would not do. They go by first appearance, and so tell a model which unseen node comes next.
-        """
-        events = self.events
-        side = np.isin(np.arange(events.nodes), events.pool) & events.bipartite
-        order = pl.DataFrame({"side": side, "id": events.ids}).select(pl.arg_sort_by("side", "id"))
-        return np.argsort(order.to_series().to_numpy()) + 1
+        return node_numbers(self.events)
 
     def save(self, folder: Path) -> dict[str, Any]:
         """Write the stream into a new folder. Gives what `load` needs besides, as JSON values."""
