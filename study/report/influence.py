@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 
 from study.report.influence_links import draw_links, height_of
@@ -33,10 +34,10 @@ def render_influence(
         figures = {"influence": draw_influence(effects, links), "influence-check": draw_check(check, rhythm)}
         files = {}
         for name, figure in figures.items():
-            files[f"{name}.png"] = render(figure, "png")
-            # The layout is settled, and takes as long as the drawing.
-            figure.set_layout_engine("none")
-            files[f"{name}.pdf"] = render(figure, "pdf")
+            # Laid out once, since each `savefig` would do it again and draw twice.
+            ConstrainedLayoutEngine().execute(figure)
+            figure.set_layout_engine(None)
+            files |= {f"{name}.{kind}": render(figure, kind) for kind in ("png", "pdf")}
         return files
 
 

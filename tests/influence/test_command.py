@@ -16,6 +16,8 @@ from study.report.influence_links import draw_links
 from study.report.style import styled
 
 MODEL = study.sample_model(4, p=0.25, sigma=1.5, seed=1)
+IDS = [r"$\no{$", "007", "=1+1", "Zoë"]
+"""In order, and such as mathtext or a spreadsheet would like to interpret."""
 FORMAT_1, FORMAT_2 = (Path(__file__).with_name(f"format-{version}") for version in (1, 2))
 
 
@@ -34,7 +36,8 @@ def fitted(tmp_path_factory):
     """The folder and the output of the default command, run over a folder that the first release wrote."""
     folder = tmp_path_factory.mktemp("influence")
     shutil.copytree(FORMAT_1, folder / "fit")
-    study.simulate(MODEL, 10_000).intervals.write_csv(folder / "graph.csv")
+    intervals = study.simulate(MODEL, 10_000).intervals
+    intervals.with_columns(pl.col("u", "v").replace_strict(range(4), IDS)).write_csv(folder / "graph.csv")
     return folder / "fit", run(folder / "graph.csv", "--out", folder / "fit").output
 
 
@@ -66,8 +69,9 @@ def test_a_released_folder_can_be_replaced_and_every_column_and_key_stays(fitted
     assert (folder / "influence.png").read_bytes().startswith(b"\x89PNG")
     for pattern, read in (("*.csv", pl.read_csv), ("*.parquet", pl.read_parquet)):
         for path in earlier.glob(pattern):
-            old = read(path).schema
-            assert list(read(folder / path.name).schema.items())[: len(old)] == list(old.items())
+            old, new = read(path), read(folder / path.name)
+            assert new.columns[: old.width] == old.columns
+            assert old.drop("^(.*_)?[uv]$").schema.items() <= new.schema.items()
     old, new = (json.loads((place / "influence.json").read_text()) for place in (earlier, folder))
     assert (old["influence_format"], new["influence_format"]) == (version, 2)
     assert old.keys() <= new.keys()
@@ -112,20 +116,17 @@ def test_the_picture_holds_the_selected_links_and_no_others(fitted):
     assert "None of 30 links" in detectable.get_title() + detectable.get_title("left")
 
 
-def test_ids_stay_text_in_a_spreadsheet_and_in_the_picture(tmp_path):
-    ids = ["=1+1", r"$\no{$", "007", "Zoë"]
-    intervals = study.simulate(MODEL, 1000).intervals
-    intervals.with_columns(pl.col("u", "v").replace_strict(range(4), ids)).write_csv(tmp_path / "graph.csv")
-    run(tmp_path / "graph.csv", "--out", tmp_path)
+def test_ids_stay_text_in_a_spreadsheet_and_in_the_picture(fitted):
+    folder, _ = fitted
     for name, columns in (("influence.csv", 4), ("influence-edges.csv", 2)):
-        _, *rows = csv.reader((tmp_path / name).read_text(encoding="utf-8").splitlines())
+        _, *rows = csv.reader((folder / name).read_text(encoding="utf-8").splitlines())
         assert {cell for row in rows for cell in row[:columns]} == {"'=1+1", r"'$\no{$", "'007", "Zoë"}
-    links = pl.read_parquet(tmp_path / "influence.parquet").with_columns(selected=True)
-    assert {*links["parent_u"], *links["parent_v"]} == set(ids)
+    links = pl.read_parquet(folder / "influence.parquet").with_columns(selected=True)
+    assert {*links["parent_u"], *links["parent_v"]} == set(IDS)
     long_ids = links.with_columns(pl.col(pl.String) + "@example.org")
     for table, panel in ((links, 0), (long_ids, 2)):
         labels = drawn(table)[panel].texts
-        assert any(ids[1] in label.get_text() for label in labels)
+        assert any(IDS[0] in label.get_text() for label in labels)
         assert not any(label.get_parse_math() for label in labels)
 
 

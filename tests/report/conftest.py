@@ -66,13 +66,17 @@ def browser():
     # The browser can resolve no name, so even its own services stay on this machine.
     offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium, args=offline)
+        yield driver.chromium.launch(executable_path=chromium, args=[*offline, "--disable-gpu"])
 
 
 @pytest.fixture
 def page(browser):
     """A tab that fails the test if it asks for anything beyond loopback, or if a script throws."""
-    tab, urls, errors = browser.new_page(viewport={"width": 1300, "height": 900}), [], []
+    tab, urls, errors = (
+        browser.new_page(viewport={"width": 1300, "height": 900}, reduced_motion="reduce"),
+        [],
+        [],
+    )
     tab.on("request", lambda request: urls.append(request.url))
     tab.on("websocket", lambda socket: urls.append(socket.url))
     tab.on("pageerror", lambda error: errors.append(error))

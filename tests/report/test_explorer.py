@@ -1,10 +1,12 @@
 import json
 import math
 import os
+import runpy
 import shutil
 import socket
 import subprocess
 from dataclasses import replace
+from importlib.util import find_spec
 
 import numpy as np
 import polars as pl
@@ -23,7 +25,7 @@ from study.report.style import styled
 from study.report.text import plain
 from study.streams.events import Events
 
-pytest.importorskip("marimo")
+NEEDS_MARIMO = pytest.mark.skipif(not find_spec("marimo"), reason="marimo is not installed")
 
 ESTIMATION, PREDICTION = KINDS["estimation"], KINDS["prediction"]
 MECHANISM = """
@@ -186,6 +188,15 @@ def test_a_streams_picture_tells_new_pairs_repeats_and_replies():
     assert numbers.filter(end="sources").select("events", "nodes").rows() == [(2, 2), (1, 3)]
 
 
+@NEEDS_MARIMO
+def test_the_page_of_a_single_study_asks_for_a_second(real, monkeypatch, request):
+    monkeypatch.setattr("sys.argv", ["explorer.py", str(real)])
+    outputs, _ = runpy.run_path(request.config.rootpath / "dashboards/explorer.py")["app"].run()
+    shown = " ".join(output.text for output in outputs if output is not None)
+    assert "One point for each of 8 rows" in shown and "a second folder to compare" in shown
+
+
+@NEEDS_MARIMO
 def test_the_command_refuses_a_folder_with_no_study_and_a_taken_port(generated, tmp_path):
     assert "holds no study" in str(CliRunner().invoke(commands, ["explore", str(tmp_path)]).exception)
     with socket.create_server(("127.0.0.1", 0)) as taken:
@@ -198,17 +209,19 @@ def test_the_command_refuses_a_folder_with_no_study_and_a_taken_port(generated, 
 @pytest.fixture(scope="module")
 def address(folders, browser, harness, request):
     port, log = harness.free_port(), folders[0].parent / "server.log"
+    moving = shutil.copytree(folders[0], log.with_name("moving"))
     path = os.pathsep.join([str(request.config.rootpath), str(log.parent)])
     with (
         log.open("w") as output,
         harness.started(
-            *("-m", "study", "explore", *folders, "--port", port),
+            *("-m", "study", "explore", *folders, moving, "--port", port),
             env=os.environ | {"PYTHONPATH": path},
             stdout=output,
             stderr=subprocess.STDOUT,
         ) as server,
     ):
         harness.wait_for(lambda: server.poll() is not None or harness.listens(port))
+        moving.rename(log.with_name("moved"))
         yield f"http://127.0.0.1:{port}"
     assert len(log.read_text().splitlines()) == 1, log.read_text()
 
@@ -253,15 +266,16 @@ class Explorer:
         return rows.evaluate_all("rows => rows.map(row => [...row.cells].map(cell => cell.textContent))")
 
 
+@NEEDS_MARIMO
 def test_a_user_explores_studies_of_every_family(address, studies, hostile, page):
     """One visit, since loading the page costs more than all that follows."""
     explorer = Explorer(page, address)
     explorer.shows("do not support this figure")
+    explorer.shows("moving is no longer there")
     for step in (_compare, _replay_a_stream, _export_and_pick, _read_real_streams):
         step(explorer, studies)
     explorer.shows(f"on {hostile}")
     assert page.title() == "temporal-tradeoff explorer"
-    _reload_after_a_move(explorer, studies)
 
 
 def _compare(explorer, studies):
@@ -277,14 +291,8 @@ def _compare(explorer, studies):
 
 
 def _replay_a_stream(explorer, studies):
-    chart = Chart(
-        studies,
-        PREDICTION,
-        stacked_rows(studies, PREDICTION),
-        Axis("best_mrr"),
-        Axis("avoidable", True),
-        "study",
-    )
+    rows = stacked_rows(studies, PREDICTION)
+    chart = Chart(studies, PREDICTION, rows, Axis("best_mrr"), Axis("avoidable", True), "study")
     row = studies["own"].prediction.filter(sigma="low", eager=True).row(0, named=True)
     explorer.page.mouse.click(*explorer.on_chart(chart, row["best_mrr"], math.log10(row["avoidable"])))
     explorer.shows("One stream (\u03c3 = low, eager = true, model = 0")
@@ -347,17 +355,3 @@ def _read_real_streams(explorer, studies):
     explorer.choose("figure", "Scores by schedule")
     assert explorer.download("the figure", "PDF", "scores-by-schedule").startswith(b"%PDF")
     assert len(pl.read_csv(explorer.download("the figure", "CSV", "scores-by-schedule"))) == 4
-
-
-def _reload_after_a_move(explorer, studies):
-    moved = [results.folder for name, results in studies.items() if name != "streams"]
-    for folder in moved:
-        folder.rename(folder.with_suffix(".moved"))
-    try:
-        explorer.page.reload()
-        explorer.shows(f"{moved[0]} is no longer there")
-        explorer.shows("One point for each of 8 rows")
-        explorer.shows("a second folder to compare")
-    finally:
-        for folder in moved:
-            folder.with_suffix(".moved").rename(folder)
