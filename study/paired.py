@@ -7,7 +7,7 @@ import numpy as np
 from study.arrays import Floats, Ints
 
 
-def block_error(totals: Floats, sizes: Ints) -> float:
+def block_error(totals: np.ndarray, sizes: Ints) -> float:
     """The standard error of a mean, from each independent block's total and size. NaN for a single block."""
     blocks, count = len(sizes), int(sizes.sum())
     if blocks < 2:

@@ -171,9 +171,11 @@ def count_overlaps(states: States) -> Floats:
     return counts
 
 
-@intrinsic
-def _ones_in(_: Any, word: Any) -> tuple:
+def _population_count(_: Any, word: Any) -> tuple:
     return int64(word), lambda _, builder, __, arguments: builder.ctpop(*arguments)
+
+
+_ones_in: Any = intrinsic(_population_count)
 
 
 @kernel

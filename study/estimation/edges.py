@@ -57,9 +57,8 @@ def fit_mle(rows: EdgeData) -> EdgeFit:
 def fit_ridge(rows: EdgeData, scale: float = RIDGE_SCALE) -> EdgeFit:
     """Exists for any data. The variance is the posterior's, by Laplace's approximation."""
     separated, optimum = check_separation(rows)
-    return _from(
-        maximise(rows, penalty=ridge_penalty(rows, scale), start=optimum and optimum.theta), separated
-    )
+    optimum = maximise(rows, penalty=ridge_penalty(rows, scale), start=optimum and optimum.theta)
+    return _from(optimum, separated)
 
 
 def fit_firth(rows: EdgeData) -> EdgeFit:
@@ -87,7 +86,7 @@ def _firth(rows: EdgeData, separated: bool, start: Floats | None) -> EdgeFit:
     return _from(optimum._replace(covariance=invert(information)[0]), separated)
 
 
-def fit_flips(rows: EdgeData, penalty: Floats | None = None) -> EdgeFit:
+def fit_flips(rows: EdgeData) -> EdgeFit:
     """Theta and the trigger rate from flips and dwell times. The edge's own state must be no column.
 
     This likelihood is not concave, so "separated" means that the climb from zero ran off to infinity.
@@ -95,10 +94,8 @@ def fit_flips(rows: EdgeData, penalty: Floats | None = None) -> EdgeFit:
     flips = rows.events.sum()
     if flips == 0:
         return EdgeFit("singular")
-    optimum = maximise(rows, FLIPS, penalty, least_gain=RUNAWAY_GAIN if penalty is None else 0.0)
+    optimum = maximise(rows, FLIPS, least_gain=RUNAWAY_GAIN)
     if not is_interior(optimum):
-        if penalty is not None:
-            return EdgeFit("unconverged")
         return EdgeFit("separated", separated=True) if has_full_rank(rows) else EdgeFit("singular")
     terms, coupling = np.empty((TERMS, len(rows.events))), np.empty(len(rows.states))
     _, rate = flip_terms(*rows, optimum.theta, terms)

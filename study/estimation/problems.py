@@ -179,7 +179,7 @@ def _add_logits(packed: Packed, theta: Floats, logits: Floats) -> None:
 
 @lean
 def _count_triggers(edge: Codes, outcome: Bools, counts: Codes) -> None:
-    state = 0
+    state = np.int64(0)
     for trigger in range(len(edge)):
         # Unsigned indices spare the check for negative ones.
         child, on = np.uint32(edge[trigger]), np.uint32(outcome[trigger])

@@ -67,7 +67,7 @@ def _one_column_separates(states: States, events: Floats, exposure: Floats) -> b
 
 def _signed_rows(rows: EdgeData) -> Floats:
     row, failed = np.column_stack([rows.events > 0, rows.events < rows.exposure]).nonzero()
-    return rows.states.T[row] * (1.0 - 2.0 * failed)[:, None]
+    return np.where(failed, -1.0, 1.0)[:, None] * rows.states.T[row].astype(np.float64)
 
 
 def _solve_alternative(signed: Floats) -> bool:

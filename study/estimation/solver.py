@@ -14,11 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from study.arrays import Codes, Floats
+from study.compiled import vectorised_subroutine
 from study.estimation.algebra import (
     LOST_PIVOT,
     States,
     count_overlaps,
-    inlined,
     kernel,
     whiten,
     write_gram,
@@ -61,6 +61,7 @@ _SUFFICIENT_RISE = 1e-4
 _VALUE_ROUNDING = 1e-11
 _THETA, _PENALTY, _STEP, _GRADIENT, _TRIAL, _SLOPE, _SPARE, _VECTORS = range(8)
 """The rows of the solver's `vectors`. The slope is the gradient at the trial."""
+_step = vectorised_subroutine(_nrt=False)
 
 
 class Optimum(NamedTuple):
@@ -158,7 +159,7 @@ def _climb(
     return value, pivot, False
 
 
-@inlined
+@_step
 def _line_search(
     problem: tuple, sign: Floats | None, changes: Codes | None, value: float, gain: float, longest: float
 ) -> tuple[bool, float]:
@@ -181,13 +182,13 @@ def _line_search(
             return rose, reached
 
 
-@inlined
+@_step
 def _move(vectors: Floats, length: float, target: int) -> None:
     for column in range(vectors.shape[1]):
         vectors[target, column] = vectors[_THETA, column] + length * vectors[_STEP, column]
 
 
-@inlined
+@_step
 def _penalise(vectors: Floats) -> float:
     """The penalty at the trial, whose gradient is taken off the slope."""
     total = 0.0
@@ -198,7 +199,7 @@ def _penalise(vectors: Floats) -> float:
     return total
 
 
-@inlined
+@_step
 def _accept(vectors: Floats) -> None:
     """Move to the trial. The step becomes the one that was taken, and the slope the gradient's fall."""
     for column in range(vectors.shape[1]):
@@ -207,24 +208,24 @@ def _accept(vectors: Floats) -> None:
         vectors[_SLOPE, column], vectors[_GRADIENT, column] = vectors[_GRADIENT, column] - slope, slope
 
 
-@inlined
+@_step
 def _needs_renewal(cheap: bool, likelihood: int, gain: float, updates: int) -> bool:
     # Only the binomial's curvature is exact. The others need BFGS to finish faster than linearly.
     return (cheap and (likelihood == BINOMIAL or gain > _FAR_GAIN)) or updates >= _MAX_UPDATES
 
 
-@inlined
+@_step
 def _is_settled(longest: float, gain: float, updates: int) -> bool:
     tolerance = TOLERANCE / _UPDATED_MARGIN if updates else TOLERANCE
     return longest < tolerance or (longest < _FLAT_STEP and gain < _FLAT_GAIN)
 
 
-@inlined
+@_step
 def _is_running_away(longest: float, gain: float, least_gain: float) -> bool:
     return gain < least_gain and longest > _RUNAWAY_STEP
 
 
-@inlined
+@_step
 def _write_curvature(problem: tuple, sign: Floats | None, changes: Codes | None, counted: bool) -> None:
     """X' diag(weight) X + diag(penalty), less what not knowing the rate of flips takes off."""
     states, _, _, _, vectors, terms, matrix, _ = problem
@@ -242,7 +243,7 @@ def _write_curvature(problem: tuple, sign: Floats | None, changes: Codes | None,
                 matrix[a, b] -= coupling[a] * coupling[b]
 
 
-@inlined
+@_step
 def _update_inverse(inverse: Floats, vectors: Floats, rescale: bool) -> bool:
     """BFGS: make `inverse` map the gradient's fall to the step that caused it, if the two agree."""
     step, fall, mapped = vectors[_STEP], vectors[_SLOPE], vectors[_SPARE]
@@ -262,7 +263,7 @@ def _update_inverse(inverse: Floats, vectors: Floats, rescale: bool) -> bool:
     return True
 
 
-@kernel
+@_step
 def _times(matrix: Floats, vector: Floats, product: Floats) -> tuple[float, float]:
     """Write the product. Returns its dot product with `vector`, and its largest magnitude."""
     dot = longest = 0.0

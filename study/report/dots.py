@@ -37,7 +37,8 @@ def dot_figure(
 ) -> Figure:
     """`dots` in each panel, on its own scale. That may hold `zero`, with a line. `options` go to `canvas`."""
     height = dots_height(len(y[1]), len(looks) if apart else 1)
-    figure, all_axes = canvas(len(panels), height=height, row_names=y[1], **{"legend": looks} | options)
+    options.setdefault("legend", looks)
+    figure, all_axes = canvas(len(panels), height=height, row_names=y[1], **options)
     for axes, (rows, label, estimate, title, ceiling) in zip(all_axes, panels, strict=True):
         x = Scale.of(label, estimate.of(rows), [0] if zero else [], ceiling=ceiling)
         dots(axes, rows, (estimate, x), y, by, looks, title, apart)

@@ -32,7 +32,7 @@ def render_influence(
     """Both pictures of an `Influence`'s tables as PNG and PDF, by file name."""
     with styled():
         figures = {"influence": draw_influence(effects, links), "influence-check": draw_check(check, rhythm)}
-        files = {}
+        files: dict[str, bytes] = {}
         for name, figure in figures.items():
             # Laid out once, since each `savefig` would do it again and draw twice.
             ConstrainedLayoutEngine().execute(figure)

@@ -108,21 +108,16 @@ def test_neither_row_order_nor_the_clock_matters_with_ties():
         assert second.effects["estimate"].to_numpy() == pytest.approx(first.effects["estimate"], abs=1e-4)
 
 
-def test_bursts_do_not_pass_for_influence_but_a_real_follower_is_found():
+def test_bursts_do_not_pass_for_influence_but_a_real_follower_is_found(calibration):
     rng = np.random.default_rng(0)
     times = [bursts(rng) for _ in range(16)]
     start, end = times[0].reshape(-1, 2)[::2].T
     onset = rng.uniform(start, end)
     follower = np.column_stack([onset, onset + rng.exponential(0.5, len(onset))]).ravel()
-    intervals = contacts([*times, follower])
-
-    def links(**options):
-        found = study.fit_influence(intervals, **options).links.filter("selected")
-        return found.select("parent_v", "child_v").rows()
-
-    remembering = links()
-    assert remembering[0] == (1, 17)
-    assert len(remembering) <= 2 < len(links(memory=False))
+    record = calibration.record_of(contacts([*times, follower]))
+    remembering, forgetting = (selection.select(record, memory, 2.5) for memory in (True, False))
+    assert remembering.selected[0, 16] and remembering.evidence.z[0, 16] == abs(remembering.evidence.z).max()
+    assert remembering.selected.sum() <= 2 < forgetting.selected.sum()
 
 
 def test_edges_left_out_are_listed_with_the_reason():
