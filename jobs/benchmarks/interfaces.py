@@ -169,11 +169,11 @@ def fit(inputs: Path, nodes: int) -> Work:
 
 
 FEATURES = {
-    causal: ("A causal study with the best forecast", "histories", 4, 200),
+    causal: ("A causal study with the best forecast", "histories", 4, 150),
     own_parts: ("A study of an own estimator and mechanism", "histories", 4, 1000),
     copying: ("A study of two 5,000-node copying streams", "events each", 2000, 20_000),
     plug_in: ("`evaluate`, an idle plug-in", "events", 5000, 1_000_000),
-    dyglib: ("`evaluate`, protocol `dyglib`", "events", 5000, 200_000),
+    dyglib: ("`evaluate`, protocol `dyglib`", "events", 5000, 100_000),
     twin: ("`twin`", "events", 5000, 100_000),
     on_twin: ("`evaluate` on a twin", "events", 5000, 100_000),
     diagnose: ("`diagnose`", "events", 5000, 50_000),
