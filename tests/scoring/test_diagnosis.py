@@ -10,6 +10,7 @@ from scipy.special import logsumexp
 from scipy.stats import rankdata
 
 import study
+from study.prediction.plus import network
 from study.prediction.protocol import Predictor
 from study.prediction.registry import make_predictor
 from study.report.diagnosis.wording import describe
@@ -81,7 +82,8 @@ def test_with_nothing_to_learn_nothing_is_found(negatives):
     assert not any("misses" in str(own) or "At least" in str(own) for own in describe(diagnosis.tables))
 
 
-def test_the_test_split_changes_nothing_that_is_fitted():
+def test_the_test_split_changes_nothing_that_is_fitted(monkeypatch):
+    monkeypatch.setattr(network, "_MIN_STEPS", 10)
     events, _ = study.copying_stream(2, nodes=40, events=800, repeat=0.4, reply=0.3)
     changed = study.Events.from_codes(events.src, [*events.dst[:740], *events.dst[:739:-1]], events.time, 40)
     rows = [study.diagnose(own, "poptrack", threads=1).queries for own in (events, changed)]
@@ -164,7 +166,8 @@ class Constant(Predictor):
 
 
 @pytest.mark.parametrize("schedule", ["strict", "batch:7"])
-def test_rows_describe_each_query_from_what_it_may_see(schedule):
+def test_rows_describe_each_query_from_what_it_may_see(schedule, monkeypatch):
+    monkeypatch.setattr(network, "_MIN_STEPS", 10)
     rng = np.random.default_rng(3)
     ends = (rng.integers(0, 4 + np.arange(300) // 2) for _ in "ab")
     frame = pl.DataFrame({"src": next(ends), "dst": next(ends), "time": np.sort(rng.integers(0, 120, 300))})

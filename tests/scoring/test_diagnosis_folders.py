@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 import study
 from study import diagnosing
 from study.cli.app import app
+from study.prediction.plus import network
 from study.results.folder import read_table
 from study.scoring import stored
 from study.scoring.diagnosis.task import StreamTask
@@ -46,6 +47,12 @@ def frame():
     times = [datetime(2020, 1, 1) + timedelta(minutes=place // 2) for place in range(500)]
     names = np.array([f"user {7 * node % 30}" for node in range(30)])
     return pl.DataFrame({"src": names[events.src], "dst": names[events.dst], "time": times})
+
+
+@pytest.fixture(autouse=True)
+def brief_reranker(monkeypatch):
+    """Its least training takes most of a short stream's diagnosis, and these tests do not judge its skill."""
+    monkeypatch.setattr(network, "_MIN_STEPS", 10)
 
 
 @pytest.fixture
@@ -144,6 +151,18 @@ def test_a_benchmarks_split_and_negatives_survive_a_folder(frame, tmp_path):
         (before,), (after,) = (own.sampler.chunks(part, "event") for own in (task, loaded))
         assert after.queries.candidates.tolist() == before.queries.candidates.tolist()
     assert task.numbers[events.src].max() < task.numbers[events.dst].min()
+
+
+@pytest.mark.parametrize("negatives", ["official", "unfiltered"])
+def test_given_lists_are_exported_and_come_back(frame, tmp_path, negatives):
+    """These name some candidates twice, and may hold the answers of simultaneous events."""
+    events = study.read_events(frame.with_columns(pl.col("time").dt.truncate("20m")))
+    lists = {"test": Candidates(np.arange(0, 801, 8), np.random.default_rng(0).choice(events.pool, 800))}
+    events = replace(events, official_split=Split(320, 400), official_negatives=lists)
+    study.export_candidates(events, tmp_path, negatives=negatives)
+    scores = pl.read_parquet(tmp_path / "candidates.parquet").with_columns(score=0)
+    queries = study.diagnose(tmp_path, scores=scores).queries
+    assert set(queries["candidates"]) == {9 if negatives == "official" else 2}
 
 
 def test_a_generated_export_takes_the_files_that_score_takes(tmp_path):
