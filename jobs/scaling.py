@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 from unittest.mock import patch
@@ -38,7 +38,7 @@ def local_nodes(count: int) -> Iterator[str]:
 
     token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": _TOKEN}
     with tempfile.TemporaryDirectory() as home, environment.temporarily(token), environment.on_loopback():
-        with environment.temporarily(environment.private_home(Path(home))):
+        with environment.temporarily(environment.private_home(Path(home))), environment.lean_head():
             cluster = Cluster(
                 initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False}
             )
@@ -83,12 +83,9 @@ def project_large_cluster(cores: int, models: int, address: str | None) -> dict[
 def measure(axis: str, cores: int, models: int, address: str | None) -> dict[str, Any]:
     """Time the paper's grid, estimation only, from the first batch sent to the last one stored."""
     design = design_of(models)
-    with tempfile.TemporaryDirectory() as folder, progress_bar() as progress:
-        if axis == "nodes":
-            with local_nodes(cores) as address:
-                outcome = study.run_study(design, out=folder, cpus=cores, address=address, progress=progress)
-        else:
-            outcome = study.run_study(design, out=folder, cpus=cores, address=address, progress=progress)
+    cluster = local_nodes(cores) if axis == "nodes" else nullcontext(address)
+    with tempfile.TemporaryDirectory() as folder, progress_bar() as progress, cluster as address:
+        outcome = study.run_study(design, out=folder, cpus=cores, address=address, progress=progress)
     usage = outcome.usage
     if len(outcome.failures) or usage.most_cpus < cores:
         raise SystemExit(

@@ -80,7 +80,8 @@ class Harness:
         """The variables for a Ray that stays on this machine, with token authentication on."""
         # The token lies in the home folder, as on a user's machine.
         (home / ".ray").mkdir(0o700, parents=True)
-        (home / ".ray" / "auth_token").write_text(secrets.token_hex(32))
+        (token := home / ".ray" / "auth_token").touch(0o600)
+        token.write_text(secrets.token_hex(32))
         return RAY_LOOPBACK | MLFLOW_QUIET | private_home(home) | {"RAY_AUTH_MODE": "token"}
 
     @staticmethod

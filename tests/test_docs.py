@@ -15,7 +15,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch, study_command):
+def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
     names = {"__name__": "example"}
@@ -30,12 +30,8 @@ def test_examples_run(page, tmp_path, monkeypatch, study_command):
         for line in code.replace("\\\n", "").splitlines():
             command, *arguments = shlex.split(line, comments=True) or [""]
             assert command == "study", f"{line!r} cannot be tested: put it in a console block"
-            if arguments[0] == "run" and "--dry-run" not in arguments:
-                result = study_command(*arguments)
-                assert result.returncode == 0, result.stderr
-            else:
-                result = CliRunner().invoke(app, arguments, catch_exceptions=False)
-                assert result.exit_code == 0, result.output
+            result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+            assert result.exit_code == 0, result.output
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

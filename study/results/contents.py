@@ -45,7 +45,7 @@ def stored_rows(folder: Path, table: str, layout: Layout) -> pl.DataFrame:
     frames = [intact_rows(folder, table, layout)]
     for part in part_files(folder):
         with suppress(DamagedFileError):
-            frames.append(unpack(part, table, layout))
+            frames += unpack(part, layout, [table]).values()
     return pl.concat(frames)
 
 
@@ -60,7 +60,7 @@ def made_by(makers: Makers, table: str) -> pl.Expr:
         return pl.lit(True)
     role = "evaluation" if table in STREAM_TABLES else table
     if labels := makers.get("estimation" if table == "coefficients" else role):
-        return pl.col(METHOD_KEY.get(table, "predictor")).is_in(labels)
+        return pl.col(METHOD_KEY[table]).is_in(labels)
     return pl.lit(False)
 
 

@@ -71,10 +71,12 @@ def current_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
 
 def current_rows(rows: pl.DataFrame, table: str, layout: Layout) -> pl.DataFrame:
     """The rows with exactly the layout's columns, in its order and types."""
-    known = _HOW_FORMAT_1_SCORED.get(table, {})
+    schema, known = layout.schema(table), _HOW_FORMAT_1_SCORED.get(table, {})
+    if list(rows.schema.items()) == list(schema.items()):
+        return rows
     return rows.select(
         (pl.col(name) if name in rows.columns else known.get(name, pl.lit(None))).cast(kind).alias(name)
-        for name, kind in layout.schema(table).items()
+        for name, kind in schema.items()
     )
 
 
@@ -83,7 +85,7 @@ def unplanned_rows(rows: pl.DataFrame, table: str, manifest: dict[str, Any]) -> 
     design = manifest["design"]
     if not manifest["planned"][table]:
         return len(rows)
-    asked = pl.col(METHOD_KEY.get(table, "predictor")).is_in(manifest["methods"][table])
+    asked = pl.col(METHOD_KEY[table]).is_in(manifest["methods"][table])
     if table == "evaluation":
         streams = design["streams"]
         labels = [source.get("name") or Path(source["path"]).name for source in streams["data"]]

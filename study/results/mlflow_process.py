@@ -52,10 +52,11 @@ class MlflowProcess:
         # An interrupted call leaves its answer behind.
         for line in self._process.stdout:
             call, result, problem = json.loads(line)
-            if call == self._calls and problem:
+            if call != self._calls:
+                continue
+            if problem:
                 raise TrackingError(problem)
-            if call == self._calls:
-                return result
+            return result
         raise TrackingError("the logging process died")
 
     def send(self, message: object) -> None:

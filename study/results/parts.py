@@ -2,7 +2,7 @@
 
 import io
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -38,10 +38,8 @@ def part_files(folder: Path) -> list[Path]:
     return sorted((folder / PARTS).glob(PART_NAME))
 
 
-def unpack(part: Path | io.BytesIO, name: str, layout: Layout) -> pl.DataFrame:
-    """A part's rows of one table."""
+def unpack(part: Path | io.BytesIO, layout: Layout, tables: Collection[str]) -> dict[str, pl.DataFrame]:
+    """A part's rows of those of `tables` that it has."""
     with reading(part if isinstance(part, Path) else Path("a part")), zipfile.ZipFile(part) as archive:
-        if name not in archive.namelist():
-            return pl.DataFrame(schema=layout.schema(name))
-        rows = pl.read_parquet(archive.read(name))
-    return rows if rows.schema == layout.schema(name) else current_rows(rows, name, layout)
+        stored = {name: pl.read_parquet(archive.read(name)) for name in archive.namelist() if name in tables}
+    return {name: current_rows(rows, name, layout) for name, rows in stored.items()}

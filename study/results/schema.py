@@ -31,7 +31,10 @@ def typed(kind: str, names: str) -> Columns:
 
 
 _HISTORY = typed("int", "model replicate")
-METHOD_KEY = {"estimation": "estimator", "coefficients": "estimator", "prediction": "predictor"}
+METHOD_KEY = {
+    **dict.fromkeys(("estimation", "coefficients"), "estimator"),
+    **dict.fromkeys(("prediction", "evaluation", "diagnosis", "queries"), "predictor"),
+}
 EVALUATION_KEYS = typed("text", "data analysis predictor variant schedule negatives pool") | {"run": "int"}
 
 GENERATED: dict[str, Columns] = {

@@ -61,11 +61,12 @@ class Store:
         if record["missing"] or discarded or record["design"] != before.get("design"):
             run = {
                 "id": uuid.uuid4().hex,
-                "began": _now(),
+                "began": datetime.now(UTC).isoformat(timespec="seconds"),
                 "units": record["missing"],
                 "discarded": discarded,
+                "design": record["design"],
+                "versions": _versions(),
             }
-            run |= {"design": record["design"], "versions": _versions()}
             manifest |= {"history": [*before["history"], run], "versions": run["versions"]}
             self._mark_report()
         # An edited file has no digest, so that it is read again and never overwritten.
@@ -94,10 +95,10 @@ class Store:
         manifest, parts = self._repaired_manifest(), part_files(self.folder)
         layout, counts = Layout(**manifest["layout"]), {}
         undiagnosed = set(map(tuple, manifest["undiagnosed"]))
-        arrived = list(filter(None, (self._unpacked(part, layout) for part in parts)))
+        arrived = [self._unpacked(part, layout) for part in parts]
         for name in layout.tables:
             rows = self._checked_table(name, layout, manifest)
-            if new := [tables[name] for tables in arrived if len(tables[name])]:
+            if new := [tables[name] for tables in arrived if name in tables]:
                 rows, keys = pl.concat([rows, *new]), layout.keys(name)
                 order = rows.select(keys).with_row_index("#").unique(keys, keep="first").sort(keys)
                 rows = rows[order["#"]]
@@ -153,7 +154,7 @@ class Store:
 
     def _unpacked(self, part: Path, layout: Layout) -> dict[str, pl.DataFrame]:
         try:
-            return {name: unpack(part, name, layout) for name in layout.tables}
+            return unpack(part, layout, layout.tables)
         except DamagedFileError:
             self._set_aside_damaged(part)
             return {}
@@ -217,10 +218,6 @@ def locked(folder: Path) -> Iterator[Store]:
 
 class FolderBusyError(StudyError):
     """Another process holds the folder."""
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def _versions() -> dict[str, str]:

@@ -61,8 +61,10 @@ class View:
         unused = {run.info.run_id for run in children}
         for table, summary in summaries.items():
             keys = [key for key in layout.keys(table) if key in summary.columns]
-            method = METHOD_KEY.get(table, "predictor")
-            others = {label for other in summaries.keys() - {table} for label in _methods(other, summaries)}
+            method = METHOD_KEY[table]
+            others = {
+                label for other in summaries.keys() - {table} for label in summaries[other][METHOD_KEY[other]]
+            }
             varied = [key for key in keys if key != method and summary[key].n_unique() > 1]
             free = [key for key in varied if key not in layout.derived]
             varied = free if summary.n_unique([method, *free]) == len(summary) else varied
@@ -132,10 +134,6 @@ class View:
             if not (run.info.run_name == given if given else run.info.run_name.startswith(starts)):
                 return {}
         return dict.fromkeys(("mlflow.runName", "study.run_name"), shortened(name))
-
-
-def _methods(table: str, summaries: dict[str, pl.DataFrame]) -> pl.Series:
-    return summaries[table][METHOD_KEY.get(table, "predictor")].unique()
 
 
 def _key(keys: dict[str, Any]) -> str:

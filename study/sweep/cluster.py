@@ -59,7 +59,7 @@ def connect(
     """
     private, parts = is_private(address), list(parts)
     with ExitStack() as cleanup:
-        cleanup.enter_context(temporarily(_DRIVER | {k: v for k, v in os.environ.items() if k in _DRIVER}))
+        cleanup.enter_context(temporarily(_DRIVER | dict(os.environ)))
         import ray
 
         check_sendable(parts)

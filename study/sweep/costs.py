@@ -13,7 +13,7 @@ from study.sweep.streams import StreamRun
 
 PROCESS_BYTES = 5e8
 """What a CPU's worker and actor take before they hold any data."""
-START_SECONDS = 12
+START_SECONDS = 8
 """Starting and stopping Ray, the report and MLflow."""
 
 _RANKED_SHARE = 0.3

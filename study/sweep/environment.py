@@ -12,12 +12,7 @@ RAY_LOOPBACK = {
     # Not a URL, so the one report that a head sends with statistics off fails before a socket opens.
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
 }
-_LEAN = {
-    "RAY_enable_metrics_collection": "0",
-    "RAY_task_events_report_interval_ms": "0",
-    # A task's worker waits while its actor fits. Ray would end it after a second, and then start another.
-    "RAY_kill_idle_workers_interval_ms": "0",
-}
+_NO_METRICS = {"RAY_enable_metrics_collection": "0", "RAY_task_events_report_interval_ms": "0"}
 HOME = "USERPROFILE" if os.name == "nt" else "HOME"
 """The variable that says where `~` is."""
 USER_HOME = "STUDY_USER_HOME"
@@ -57,15 +52,11 @@ def private_home(folder: Path) -> dict[str, str]:
 @contextmanager
 def on_loopback() -> Iterator[None]:
     """Keep the Ray that starts or connects within this block on 127.0.0.1."""
-    from ray._private import ray_constants
+    from unittest.mock import patch
 
     # Ray reads the first of the settings on import.
-    before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
-    try:
-        with temporarily(RAY_LOOPBACK):
-            yield
-    finally:
-        ray_constants.ENABLE_RAY_CLUSTER = before
+    with patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False), temporarily(RAY_LOOPBACK):
+        yield
 
 
 @contextmanager
@@ -78,7 +69,7 @@ def lean_head() -> Iterator[None]:
 
     unused = ("start_api_server", "start_monitor", "start_log_monitor")
     with (
-        temporarily(_LEAN),
+        temporarily(_NO_METRICS),
         patch.multiple("ray._private.node.Node", **dict.fromkeys(unused, lambda *_, **__: None)),
         patch("ray._private.utils.get_dashboard_dependency_error", ImportError),
     ):

@@ -91,7 +91,7 @@ class Lane:
             return (self.suspects or self.retries).popleft()
         queue = max(waiting, key=lambda own: own.units_left / own.units)
         stretch = min(max(slots / CPUS_PER_STRETCH, 1), MOST_STRETCH)
-        seconds = min(max(self.seconds_left / (8 * slots), stretch * SHORTEST_BATCH), stretch * LONGEST_BATCH)
+        seconds = min(max(self.seconds_left / (4 * slots), stretch * SHORTEST_BATCH), stretch * LONGEST_BATCH)
         return Attempt(queue.take(seconds), queue)
 
 

@@ -5,6 +5,7 @@ The driver waits on the receipts alone, so bulk results go from worker to worker
 
 import logging
 import os
+import threading
 import time
 import warnings
 from collections.abc import Callable
@@ -18,6 +19,8 @@ from study.sweep import work
 from study.sweep.environment import HOME, USER_HOME
 
 _MOST_WARNINGS = 20
+_STAY_SECONDS = 30
+_stays: list[threading.Timer] = []
 
 
 class StageError(Exception):
@@ -40,11 +43,27 @@ def _timed(stage: Callable, *arguments: Any) -> tuple[Any, Receipt]:
         raise StageError(f"{type(error).__name__}: {error}") from None
 
 
+def _stay() -> None:
+    """Keep this worker while its slot's actor fits, since the next would have to import everything again.
+
+    Ray ends a worker that has been idle for a second, unless it owns an object. One that it owned for good
+    would keep its node from being scaled down.
+    """
+    if _stays:
+        _stays.pop().cancel()
+    owned = [ray.put(None)]
+    _stays.append(timer := threading.Timer(_STAY_SECONDS, owned.clear))
+    timer.daemon = True
+    timer.start()
+
+
 # The driver does the retrying, because it also has to replace the lost slot.
 @ray.remote(num_cpus=1, num_returns=2, max_retries=0)
 def run_stage(stage: Callable, *arguments: Any) -> tuple[Any, Receipt]:
     """Run one of the stages in `study.sweep.work`."""
-    return _timed(stage, *arguments)
+    result = _timed(stage, *arguments)
+    _stay()
+    return result
 
 
 # An actor shares its slot's CPU with the tasks, which would starve if it held that CPU.

@@ -79,13 +79,15 @@ def replay_unit(folder: Path, unit: str) -> pl.DataFrame:
         raise StudyError(
             "that is not a unit of this design: copy one from the `replay` column of failures.parquet"
         ) from None
-    if batch is not None:
-        return unpack(io.BytesIO(work.compute(batch)), table, design.layout)
+    part = work.compute(batch) if batch else _compute_run(design, keys, folder)
+    return unpack(io.BytesIO(part), design.layout, [table])[table]
+
+
+def _compute_run(design: Design, keys: dict[str, Any], folder: Path) -> bytes:
     streams = read_streams(design.streams)
     for run in stream_runs(design.streams, design.stream_predictors, design.seed, streams):
         if keys.items() <= run.keys.items():
-            part = work.compute(StreamBatch(run, _UNMEASURED), streams[run.data])
-            return unpack(io.BytesIO(part), table, design.layout)
+            return work.compute(StreamBatch(run, _UNMEASURED), streams[run.data])
     raise StudyError(f"the design in {folder} has no such unit")
 
 

@@ -1,5 +1,6 @@
 """Compiling kernels while a private Ray starts, so that its workers find them in the cache."""
 
+import gc
 import hashlib
 import pickle
 import subprocess
@@ -58,4 +59,5 @@ def _start(sample: HistoryBatch) -> subprocess.Popen:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000)
     work.compute(pickle.load(sys.stdin.buffer))

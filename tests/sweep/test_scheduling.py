@@ -1,6 +1,8 @@
 """Studies on a shared cluster of two nodes on loopback, each with one CPU and one logical GPU."""
 
+import asyncio
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -20,7 +22,10 @@ from jobs.examples.recency import Recency
 from study.cli.app import app
 from study.results.folder import read_table
 from study.sweep import environment
+from study.sweep.cluster import connect
 from study.sweep.launch import Launch
+from study.sweep.plan import Needs
+from study.sweep.pool import Slot
 
 ROOT = Path(__file__).parents[2]
 TINY = {"nodes": 3, "p": 0.5, "sigma": 1, "horizon": 100}
@@ -178,6 +183,18 @@ def test_a_unit_that_no_node_can_hold_is_refused_by_a_dry_run(cluster, tmp_path)
     options = ["--out", str(tmp_path / "out"), "--address", cluster.ray.address, "--dry-run"]
     with pytest.raises(study.StudyError, match="GB of memory, which no node of the cluster has"):
         CliRunner().invoke(app, ["run", str(design), *options], catch_exceptions=False)
+
+
+def test_a_worker_outlasts_the_fit_between_two_of_its_tasks(cluster):
+    async def workers():
+        slot = Slot(Needs(), {}, "test")
+        first = await slot.run(False, os.getpid)[0]
+        await asyncio.sleep(2.5)
+        return first, await slot.run(False, os.getpid)[0]
+
+    with connect(cluster.ray.address):
+        first, second = asyncio.run(workers())
+    assert first == second
 
 
 def test_large_units_ask_ray_for_their_memory(tmp_path):
