@@ -67,10 +67,14 @@ def lean_head() -> Iterator[None]:
     """
     from unittest.mock import patch
 
-    unused = ("start_api_server", "start_monitor", "start_log_monitor")
+    def skip(*_: object, **__: object) -> None:
+        pass
+
     with (
         temporarily(_NO_METRICS),
-        patch.multiple("ray._private.node.Node", **dict.fromkeys(unused, lambda *_, **__: None)),
+        patch.multiple(
+            "ray._private.node.Node", start_api_server=skip, start_monitor=skip, start_log_monitor=skip
+        ),
         patch("ray._private.utils.get_dashboard_dependency_error", ImportError),
     ):
         yield
