@@ -13,12 +13,12 @@ from pathlib import Path
 _REPEATS = 3
 # A run has loaded Polars, SciPy and Pydantic by the time it reports. Matplotlib is part of the report's time.
 _TIMED = """
-import sys, time, pathlib, pydantic, scipy.special
+import os, sys, time, pathlib, pydantic, scipy.special
 from study.results.tables import Results
-wall, cpu = time.perf_counter(), time.process_time()
+wall, cpu = time.perf_counter(), sum(os.times()[:4])
 from study.report.page import write_report
 write_report(Results.read(pathlib.Path(sys.argv[1])))
-print(time.perf_counter() - wall, time.process_time() - cpu)
+print(time.perf_counter() - wall, sum(os.times()[:4]) - cpu)
 """
 
 

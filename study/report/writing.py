@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +17,11 @@ from study.files import csv_bytes, write_atomically
 from study.report.exports import Exports
 from study.report.finding import Finding
 from study.report.plot import Plot
-from study.report.style import DPI, SCREEN_DPI, render, styled
+from study.report.rendering import render_all
+from study.report.style import DPI, SCREEN_DPI, styled
 from study.report.table import TABLE_KINDS, ReportTable
 
+_KINDS = "png", "pdf", "csv"
 _SIGNATURE = "· temporal-tradeoff</title>".encode()
 # A link to a section blanks the page inside MLflow's sandboxed frame. Scrolling works everywhere.
 _NAVIGATION = """
@@ -83,22 +84,28 @@ def write_page(page: Page, folder: Path) -> Path:
 
 
 def _write_figures(page: Page, exports: Exports) -> dict[str, dict[str, Any]]:
-    shown = {}
-    for plot in chain(*page.figures.values()):
-        numbers = csv_bytes(plot.numbers)
-        # Counts in the caption are drawn too, and the design's order of methods decides their colours.
-        source = _code() + numbers + repr([plot.title, plot.caption, page.appendices[-1:]]).encode()
-        made = exports.kept(plot.name, ("png", "pdf", "csv"), source)
-        if made is None:
-            with styled():
-                figure = plot.draw()
-                made = {"png": render(figure, "png"), "pdf": render(figure, "pdf"), "csv": numbers}
-        shown[plot.name] = {
-            "files": exports.add(plot.name, made, source),
-            "png": base64.b64encode(made["png"]).decode(),
+    plots = [plot for section in page.figures.values() for plot in section]
+    numbers = {plot.name: csv_bytes(plot.numbers) for plot in plots}
+    # Counts in the caption are drawn too, and the design's order of methods decides their colours.
+    design = page.appendices[-1:]
+    sources = {
+        plot.name: _code() + numbers[plot.name] + repr([plot.title, plot.caption, design]).encode()
+        for plot in plots
+    }
+    made = {name: kept for name, source in sources.items() if (kept := exports.kept(name, _KINDS, source))}
+    changed = [plot for plot in plots if plot.name not in made]
+    with styled():
+        for plot, images in zip(changed, render_all([plot.draw() for plot in changed]), strict=True):
+            made[plot.name] = images | {"csv": numbers[plot.name]}
+    shown = {
+        name: {
+            "files": exports.add(name, made[name], source),
+            "png": base64.b64encode(made[name]["png"]).decode(),
             # A PNG's width is at a fixed place in its header.
-            "width": int.from_bytes(made["png"][16:20]) * SCREEN_DPI // DPI,
+            "width": int.from_bytes(made[name]["png"][16:20]) * SCREEN_DPI // DPI,
         }
+        for name, source in sources.items()
+    }
     exports.finish()
     return shown
 

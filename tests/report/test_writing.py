@@ -1,15 +1,17 @@
 """A page from plain frames, and the files beside it."""
 
 import json
+import os
 from dataclasses import replace
 
 import polars as pl
 import pytest
 
 from study import StudyError
+from study.report import rendering
 from study.report.finding import Finding
 from study.report.plot import Plot
-from study.report.style import canvas
+from study.report.style import canvas, render, styled
 from study.report.table import ReportTable, number_cell
 from study.report.writing import Page, write_page
 
@@ -96,3 +98,15 @@ def test_a_record_in_format_1_still_says_which_files_are_ours(page_of, tmp_path)
     write_page(page_of(1.0), tmp_path)
     assert sorted(path.name for path in tmp_path.rglob("*.png")) == ["outside.png", "score.png"]
     assert files(tmp_path)["figures/score.png"].startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("fork_dies", [False, True])
+def test_figures_rendered_together_are_those_rendered_alone(page_of, monkeypatch, fork_dies):
+    plots, parent = [page_of(value).figures["Figures"][0] for value in (1.0, 2.0)], os.getpid()
+    if fork_dies:
+        monkeypatch.setattr(
+            rendering, "render", lambda *both: render(*both) if os.getpid() == parent else os._exit(1)
+        )
+    with styled():
+        alone = [{kind: render(plot.draw(), kind) for kind in ("png", "pdf")} for plot in plots]
+        assert rendering.render_all([plot.draw() for plot in plots]) == alone
