@@ -11,6 +11,7 @@ import torch
 from tgb.linkproppred.evaluate import Evaluator
 from tgm.nn import EdgeBankPredictor
 
+from jobs.benchmarks.interfaces import Idle
 from jobs.benchmarks.timing import Row, best_seconds, require_agreement
 from jobs.examples.tgm_edgebank import TgmEdgeBank
 from study import evaluate
@@ -52,19 +53,6 @@ def plugged_in_rows(events) -> list[Row]:
         seconds = best_seconds(partial(ours, threads=1))
         rows.append(Row(work, "TGM's EdgeBank as a plug-in", seconds, peer_seconds))
     return rows
-
-
-class Idle:
-    """A model that does nothing, so that all the time goes to the loop around it."""
-
-    def fit(self, train):
-        pass
-
-    def score(self, src, time, candidates):
-        return np.zeros(len(candidates))
-
-    def update(self, src, dst, time):
-        pass
 
 
 def overhead_row(events) -> Row:

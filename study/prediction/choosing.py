@@ -27,7 +27,12 @@ def validation_sample(training: Training, limit: int, stage: str) -> Iterator[Ch
             shift = queries.offsets[kept] - offsets[:-1]
             candidates = queries.candidates[np.repeat(shift, lengths) + np.arange(offsets[-1])]
             sample = Queries(
-                queries.src[kept], queries.elapsed[kept], queries.visible[kept], offsets, candidates
+                queries.src[kept],
+                queries.elapsed[kept],
+                queries.visible[kept],
+                offsets,
+                candidates,
+                chunk.start,
             )
-            yield Chunk(chunk.start, sample, chunk.positive[kept] - shift)
+            yield Chunk(sample, chunk.positive[kept] - shift)
         training.progress(stage, done, length)

@@ -16,7 +16,7 @@ from study.prediction.protocol import Predictor, Training
 from study.prediction.ranking import midranks
 from study.resolver import Part, describe, first_line
 from study.streams.events import Events
-from study.streams.queries import Chunk, Queries
+from study.streams.queries import Queries
 from study.streams.reading.names import plain
 
 
@@ -142,7 +142,7 @@ class Adapter(Predictor):
         driver, ranks = Driver(self._name, model, self._driver.view, self._trained, rng), []
         left = len(self._training.events) if limit is None else limit
         for chunk in self._training.validation():
-            chunk = Chunk(chunk.start, chunk.queries.between(0, left), chunk.positive[:left])
+            chunk = chunk.between(0, left)
             ranks.append(midranks(chunk, driver.replay(self._training.events, chunk.queries)))
             if not (left := left - len(chunk.queries)):
                 break

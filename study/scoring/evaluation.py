@@ -1,11 +1,12 @@
 """Fit on the first 70% of a stream, choose on the next 15%, and rank the last 15%."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from study.arrays import Floats
 from study.errors import StudyError
 from study.prediction.plugins import columns_for
 from study.prediction.protocol import Predictor, Training
@@ -111,8 +112,9 @@ def evaluate_once(
     threads: int = 1,
     progress: Progress = silent,
     fit_schedule: str | None = None,
+    watch: Callable[[Chunk, Floats], None] | None = None,
 ) -> Run:
-    """One run of `evaluate`, which leaves `predictor` fitted."""
+    """One run of `evaluate`, which leaves `predictor` fitted. `watch` is shown each chunk with its scores."""
     rules = choose_protocol(protocol, schedule, negatives)
     fit_schedule = check_schedule(fit_schedule or rules.schedule)
     split = split_events(events)
@@ -121,9 +123,15 @@ def evaluate_once(
 
     def score(part: str, limit: int | None = None) -> tuple[Columns, BatchMetrics | None]:
         batches = BatchMetrics(events) if rules.batch_metrics else None
+
+        def measure(chunk: Chunk, scores: Mapping[str, Floats]) -> Mapping[str, Columns]:
+            if watch:
+                watch(chunk, scores[""])
+            return batches(chunk, scores) if batches else {}
+
         chunks = _drawn(sampler, part, rules.schedule, limit, threads)
         chunks = _reported(chunks, part, sampler.size(part, limit), progress)
-        (rows,) = score_queries({"": scored}, events, chunks, ties=TIES, measure=batches).values()
+        (rows,) = score_queries({"": scored}, events, chunks, ties=TIES, measure=measure).values()
         return rows, batches
 
     started = time.perf_counter()

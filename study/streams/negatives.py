@@ -102,7 +102,7 @@ class Sampler:
             offsets, candidates, positive = lists(np.arange(start, stop))
             visible = visible_history(events, schedule, start, stop, self._bounds[part][0])
             src, elapsed = events.src[start:stop], events.elapsed[start:stop]
-            yield Chunk(start, Queries(src, elapsed, visible, offsets, candidates, start, groups), positive)
+            yield Chunk(Queries(src, elapsed, visible, offsets, candidates, start, groups), positive)
 
     def width(self, part: str) -> int:
         """The most candidates that a query has."""

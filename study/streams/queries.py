@@ -85,11 +85,16 @@ class United(NamedTuple):
 
 @dataclass(frozen=True)
 class Chunk:
-    """Queries for the consecutive events from `start` on, with their answers.
+    """Queries with their answers: `queries.candidates[positive[j]]` is the true destination of query j."""
 
-    `queries.candidates[positive[j]]` is the true destination of query j.
-    """
-
-    start: int
     queries: Queries
     positive: Ints
+
+    @property
+    def start(self) -> int:
+        return self.queries.first
+
+    def between(self, start: int, stop: int) -> "Chunk":
+        return Chunk(
+            self.queries.between(start, stop), self.positive[start:stop] - self.queries.offsets[start]
+        )

@@ -60,8 +60,8 @@ def training_on(events, schedule="strict", threads=1):
                 events.nodes * np.arange(len(visible) + 1),
                 np.tile(events.pool, len(visible)),
             )
-            queries = Queries(events.src[part], events.elapsed[part], visible, offsets, candidates)
-            yield Chunk(first, queries, offsets[:-1] + events.dst[part])
+            queries = Queries(events.src[part], events.elapsed[part], visible, offsets, candidates, first)
+            yield Chunk(queries, offsets[:-1] + events.dst[part])
 
     return Training(events.head(stop), start, validation, schedule, 0, threads)
 

@@ -36,7 +36,7 @@ def conversations(count=1500, nodes=60, seed=0):
 def training_on(events, threads=1):
     start, stop = split_events(events)
     queries = ask(events.head(stop), events.pool, start=start)
-    chunk = Chunk(start, queries, queries.offsets[:-1] + events.dst[start:stop])
+    chunk = Chunk(replace(queries, first=start), queries.offsets[:-1] + events.dst[start:stop])
     return Training(events.head(stop), start, lambda: iter([chunk]), "strict", 0, threads)
 
 

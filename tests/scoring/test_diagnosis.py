@@ -97,7 +97,7 @@ def lists_of(logits, rng):
     offsets, zeros = np.arange(count + 1) * width, np.zeros(count, np.int64)
     answers = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
     return Chunk(
-        0, Queries(zeros, zeros, zeros, offsets, np.zeros(logits.size, np.int32)), offsets[:-1] + answers
+        Queries(zeros, zeros, zeros, offsets, np.zeros(logits.size, np.int32)), offsets[:-1] + answers
     )
 
 

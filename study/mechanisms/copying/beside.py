@@ -3,12 +3,11 @@
 import time
 from collections import defaultdict
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from study.arrays import Floats
-from study.prediction.protocol import Predictor, Reference, Training
+from study.prediction.protocol import Predictor, Reference
 from study.prediction.ranking import midranks_from, standings
 from study.scoring.blocks import mean_and_error, time_blocks
 from study.scoring.losses import Distribution, log_softmax
@@ -35,51 +34,39 @@ class Untied(Reference):
         return self._oracle.replay(events, queries) + self._nudges[queries.candidates]
 
 
-class BesideOracle(Predictor):
-    """Hands on a predictor's scores for the sampler's validation and test queries, and notes their losses.
+class BesideOracle:
+    """Watches a predictor's scores for the sampler's validation and test queries, and notes their losses.
 
     A second walk through the stream would do as well, but a user's model would have to be trained again.
     """
 
-    def __init__(self, predictor: Predictor, oracle: Predictor, sampler: Sampler) -> None:
-        self._predictor, self._sampler = predictor, sampler
-        self._oracle, self._temperature = Untied(oracle, sampler.events.nodes), 1.0
+    def __init__(self, oracle: Predictor, sampler: Sampler) -> None:
+        self._sampler, self._oracle, self._temperature = sampler, Untied(oracle, sampler.events.nodes), 1.0
         self._share = VALIDATION_CANDIDATES / sampler.width("validation") / sampler.size("validation")
         self._held: list[tuple[Queries, Floats, Floats]] = []
         self._columns: dict[str, list[Floats]] = defaultdict(list)
         self._seconds = {"validation": 0.0, "test": 0.0}
 
-    def fit(self, training: Training) -> None:
-        self._predictor.fit(training)
-
-    def parameters(self) -> dict[str, Any]:
-        return self._predictor.parameters()
-
-    def replay(self, events: Events, queries: Queries) -> Floats:
-        scores, started = self._predictor.replay(events, queries), time.perf_counter()
-        if queries.first < self._sampler.split.test:
-            self._hold(events, queries, scores)
-            self._seconds["validation"] += time.perf_counter() - started
+    def watch(self, chunk: Chunk, scores: Floats) -> None:
+        started, testing = time.perf_counter(), chunk.start >= self._sampler.split.test
+        if testing:
+            self._measure(chunk, scores)
         else:
-            self._measure(events, queries, scores)
-            self._seconds["test"] += time.perf_counter() - started
-        return scores
+            self._hold(chunk.queries, scores)
+        self._seconds["test" if testing else "validation"] += time.perf_counter() - started
 
-    def _hold(self, events: Events, queries: Queries, scores: Floats) -> None:
+    def _hold(self, queries: Queries, scores: Floats) -> None:
         """An evenly spread share of the validation queries, to choose the temperature on."""
         passed = queries.first - self._sampler.split.validation
         if sum(len(own) for own, _, _ in self._held) <= self._share * passed:
-            self._held.append((queries, self._oracle.replay(events, queries), scores))
+            self._held.append((queries, self._oracle.replay(self._sampler.events, queries), scores))
 
-    def _measure(self, events: Events, queries: Queries, scores: Floats) -> None:
+    def _measure(self, chunk: Chunk, scores: Floats) -> None:
         if self._held:
             self._temperature, self._held = temperature_of(*zip(*self._held, strict=True)), []
-        answers = np.repeat(events.dst[queries.first :][: len(queries)], np.diff(queries.offsets))
-        chunk = Chunk(queries.first, queries, np.flatnonzero(queries.candidates == answers))
-        best = self._oracle.replay(events, queries)
+        queries, best = chunk.queries, self._oracle.replay(self._sampler.events, chunk.queries)
         law = Distribution(best, queries.offsets)
-        # The scorer refuses a score that is not finite, once it is handed on.
-        forecast = log_softmax(np.nan_to_num(scores), queries.offsets, self._temperature)
+        forecast = log_softmax(scores, queries.offsets, self._temperature)
         self._columns["best_mrr"].append(1 / midranks_from(*standings(chunk, best, rules_out=True)))
         self._columns["entropy"].append(law.entropy)
         self._columns["avoidable"].append(law.divergence(forecast))

@@ -14,7 +14,6 @@ from study.resolver import Part
 from study.scoring.evaluation import evaluate, evaluate_once
 from study.scoring.protocols import choose_protocol
 from study.scoring.records import Evaluation
-from study.scoring.scorer import mean_reciprocal_rank
 from study.streams.events import Events
 from study.streams.negatives import Sampler
 from study.streams.reading.benchmarks import load_stream
@@ -69,14 +68,11 @@ def evaluate_with_oracle(
         return evaluate(events, part, runs=runs, seed=seed, **options), dict.fromkeys(FIGURES)
     records, rows = [], []
     for own in range(seed, seed + runs):
-        predictor, sampler = make_predictor(part), Sampler(events, split_events(events), negatives, own)
-        beside = BesideOracle(predictor, oracle, sampler)
-        # DyGLib's metrics ask about the whole pool, so there the lists need a walk of their own.
-        scored = predictor if rules.batch_metrics else beside
-        run = evaluate_once(events, scored, **options, seed=own, threads=thread_count(None))
+        beside = BesideOracle(oracle, Sampler(events, split_events(events), negatives, own))
+        run = evaluate_once(
+            events, make_predictor(part), **options, seed=own, threads=thread_count(None), watch=beside.watch
+        )
         records.append(beside.without_own_time(run))
-        for split in ("validation", "test") if rules.batch_metrics else ():
-            mean_reciprocal_rank(beside, events, sampler.chunks(split, rules.schedule))
         rows.append(beside.figures())
     means = {name: float(np.mean([row[name] for row in rows])) for name in FIGURES}
     figures = {name: mean if np.isfinite(mean) else None for name, mean in means.items()}

@@ -114,6 +114,5 @@ def _pieces(
     for chunk in sampler.chunks(part, schedule, limit):
         for first in range(0, len(chunk.queries), step):
             progress(part, done + first, total)
-            positive = chunk.positive[first : first + step] - chunk.queries.offsets[first]
-            yield Chunk(chunk.start + first, chunk.queries.between(first, first + step), positive)
+            yield chunk.between(first, first + step)
         done += len(chunk.queries)

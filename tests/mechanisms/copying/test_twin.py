@@ -157,7 +157,7 @@ def test_a_model_is_trained_once_and_has_the_losses_that_a_study_gives_it(saved,
     part = PREDICTOR.resolve(CountsItsFits)
     options = {"protocol": protocol, "negatives": "uniform:20", "runs": 1, "seed": 0}
     _, figures = evaluate_with_oracle(events, oracle, part, **options)
-    assert CountsItsFits.fits == fits + 1 or protocol
+    assert CountsItsFits.fits == fits + 1
     task = RankingTask(Sampler(events, split_events(events), "uniform:20", 0), oracle, oracle)
     (row,) = fit_and_score(task, {"": make_predictor(part)}, 0).values()
     assert figures.pop("best_mrr") == pytest.approx(row["best_mrr"], abs=0.01)
