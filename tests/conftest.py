@@ -1,3 +1,4 @@
+import gc
 import os
 import secrets
 import socket
@@ -23,6 +24,8 @@ from study.sweep.environment import RAY_LOOPBACK, private_home
 from study.sweep.launch import Launch
 
 WAITING = ("test_server.py", "test_scheduling.py", "test_run.py", "test_explorer.py")
+# As the command does: with so many libraries loaded, collecting often is a good part of the time.
+gc.set_threshold(100_000)
 # Ray gives its workers a low priority, so other tests would starve them.
 os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
 
