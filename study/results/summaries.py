@@ -21,11 +21,12 @@ BEST_GAP = (pl.col("best_mrr") - pl.col("mrr")).alias("gap_to_best")
 
 
 def per_model(
-    results: Results, rows: pl.DataFrame, by: Sequence[str], columns: Sequence[str]
+    results: Results, rows: pl.DataFrame, by: Sequence[str], columns: Sequence[str], **tests: pl.Expr
 ) -> pl.DataFrame:
-    """Each model's means within each group, and how many `histories` they are over."""
+    """Each model's means within each group, and how many `histories` it has and how many pass each test."""
     models = rows.group_by(distinct(*by, *results.model_keys), maintain_order=True)
-    return models.agg(pl.len().alias("histories"), pl.col(*columns).mean())
+    passes = {name: test.sum() for name, test in tests.items()}
+    return models.agg(pl.len().alias("histories"), *(pl.col(name).mean() for name in columns), **passes)
 
 
 def mean_of(column: str) -> list[pl.Expr]:
@@ -65,11 +66,7 @@ def across_models(
         *(figure for name in means for figure in mean_of(name)),
         *(figure for name in quartiles for figure in quartiles_of(name)),
     ]
-    models = rows.group_by(distinct(*by, *results.model_keys), maintain_order=True).agg(
-        pl.len().alias("histories"),
-        *(pl.col(name).mean() for name in distinct(*means, *quartiles)),
-        **{name: test.sum() for name, test in tests.items()},
-    )
+    models = per_model(results, rows, by, distinct(*means, *quartiles), **tests)
     return models.group_by(by).agg(figures).sort(by) if by else models.select(figures)
 
 

@@ -112,8 +112,14 @@ class Launch:
         store.merge()
         # The merge may have found parts or damage, and another run may have come between checks and lock.
         if (now := _manifest_in(self.folder)) != self.found:
-            return replace(self, found=now)._begin(store)
-        return self._begin(store)
+            return replace(self, found=now).begin(store)
+        going_on, record = self._continuation, self._record()
+        for label in going_on.unverified:
+            log.warning("The rows of %s have no fingerprint, and are taken to come from today's code", label)
+        if going_on.discarded:
+            store.discard(going_on.discarded)
+        store.begin(record, going_on.layout, going_on.discarded, from_file=self.from_file)
+        return self.plan
 
     def compute(self, plan: Plan, store: Store, progress: Progress) -> Usage:
         """Compute and store what is missing. With nothing missing, Ray is not started."""
@@ -159,15 +165,6 @@ class Launch:
                 keys = stored_keys(self.folder, table).filter(~made_by(self._continuation.discarded, table))
                 kept[table] = keys.cast(empty.schema) if len(keys) else empty
         return kept
-
-    def _begin(self, store: Store) -> Plan:
-        going_on, record = self._continuation, self._record()
-        for label in going_on.unverified:
-            log.warning("The rows of %s have no fingerprint, and are taken to come from today's code", label)
-        if going_on.discarded:
-            store.discard(going_on.discarded)
-        store.begin(record, going_on.layout, going_on.discarded, from_file=self.from_file)
-        return self.plan
 
     def _record(self) -> dict[str, Any]:
         design, roles, kept, plan = self.design, parts_by_role(self.design), self._kept_keys, self.plan

@@ -240,9 +240,7 @@ def test_an_earlier_head_takes_in_what_a_later_one_added(harness, server, tmp_pa
     assert read_table(earlier, "estimation").equals(read_table(later, "estimation"))
 
 
-def test_a_rate_limit_is_waited_out(harness, server, tmp_path, monkeypatch):
-    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "0")
-    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_JITTER", "0")
+def test_a_rate_limit_is_waited_out(harness, server, tmp_path):
     refusals = {"PUT": 3, "POST": 3, "GET": 0, "DELETE": 0}
 
     class Limiter(BaseHTTPRequestHandler):
