@@ -74,7 +74,7 @@ class _SharedLocator(_InTreeLocator):
 
 
 class _Located(CompileResultCacheImpl):
-    _locator_classes = (_SharedLocator, _InTreeLocator)
+    _locator_classes = [_SharedLocator, _InTreeLocator]  # noqa: RUF012
 
 
 class _Cache(FunctionCache):

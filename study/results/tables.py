@@ -38,18 +38,6 @@ class Results:
             folder, manifest, table("estimation"), table("prediction"), table("evaluation"), table("failures")
         )
 
-    def where(self, kept: dict[str, list]) -> Self:
-        """Only the rows whose keys are among the given values, in each table that has that key."""
-
-        def narrowed(rows: pl.DataFrame) -> pl.DataFrame:
-            tests = (pl.col(key).is_in(values) for key, values in kept.items() if key in rows.columns)
-            return rows.filter(pl.lit(True), *tests)
-
-        estimation, prediction, evaluation = map(
-            narrowed, (self.estimation, self.prediction, self.evaluation)
-        )
-        return replace(self, estimation=estimation, prediction=prediction, evaluation=evaluation)
-
     def with_keys_apart_from(self, taken: Collection[str]) -> Self:
         """The same rows, with an underscore after each grid key that has one of these names."""
         if not (aliases := {key: f"{key}_" for key in self.grid if key in taken}):

@@ -65,9 +65,7 @@ class Method:
         if self.part.own:
             return partial(fit_own, self.part.fresh().bound("states", "trials", "successes"), self.name)
         fitter, settings = self.part.bound("rows"), self.part.settings
-        # Both would otherwise be found out only by fitting.
-        if "penalty" in settings:
-            raise StudyError(f"wrong settings for {self.name}: it takes none")
+        # A bad scale would otherwise be found out only by fitting.
         if "scale" in settings:
             ridge_penalty(_NO_ROWS, settings["scale"])
         return fitter
