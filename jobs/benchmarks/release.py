@@ -186,7 +186,6 @@ def paper(sides: list[Path]) -> Iterator[Comparison]:
 
 
 def script(sides: list[Path]) -> Iterator[Comparison]:
-    study_run(ROOT, SMOKE)
     for row in whole_study.rows():
         yield Comparison(
             row.work, row.peer_seconds, row.our_seconds, "against the joblib script, not the commit"

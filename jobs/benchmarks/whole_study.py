@@ -27,12 +27,14 @@ def _run_command(design: dict, folder: Path) -> tuple[float, pl.DataFrame]:
     (folder / "design.toml").write_text(tomli_w.dumps(design))
     command = [sys.executable, "-m", "study", "run", folder / "design.toml", "--out", folder / "out"]
     started = time.perf_counter()
-    subprocess.run([*command, "--cpus", str(CORES)], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run([*command, "--cpus", str(CORES)], check=True, capture_output=True)
     return time.perf_counter() - started, read_table(folder / "out", "estimation")
 
 
 def _script_row(folder: Path) -> Row:
     work, design = "A study of 10,044 paper-sized histories", load_design(TEN_THOUSAND)
+    # Kernels are compiled before the clock starts, as the script's libraries are.
+    _run_command(TEN_THOUSAND | {"models": 1}, Path(tempfile.mkdtemp(dir=folder)))
     ours, table = _run_command(TEN_THOUSAND, folder)
     table = table.filter(pl.col("model") < SCRIPT_MODELS)
     cells = (Cell.of_row(design.seed, design.layout, row) for row in table.iter_rows(named=True))

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from study.arrays import Bools, Codes, Floats, Ints
-from study.compiled import compiled
+from study.compiled import compiled, lean
+from study.elementary import decay
 from study.errors import StudyError
 from study.mechanisms.causal.model import Model, Seed
 
@@ -50,7 +51,9 @@ class History:
     @cached_property
     def flipped(self) -> Bools:
         """Which triggers changed their edge's state."""
-        return _find_flips(self.edge, self.outcome, self.model.edges)
+        flipped = np.empty(len(self), np.bool_)
+        _find_flips(self.edge, self.outcome, np.zeros(self.model.edges, np.bool_), flipped)
+        return flipped
 
     @cached_property
     def flips(self) -> tuple[Codes, Bools]:
@@ -106,19 +109,20 @@ def simulate(model: Model, horizon: float = 10_000, seed: Seed = 0) -> History:
         raise StudyError(f"horizon gives {total_rate * horizon:.3g} triggers; the limit is {MAX_TRIGGERS:,}")
     rng = np.random.default_rng(seed)
     count = rng.poisson(total_rate * horizon)
-    time = _arrival_times(rng.standard_exponential(count + 1), float(horizon))
+    _turn_into_arrivals(time := rng.standard_exponential(count + 1), float(horizon))
     # Each uniform draw is overwritten with the probability that it was compared with.
     probability = rng.random(count)
     if (model.rate == model.rate[0]).all():
-        edge = _take_edges(probability, model.edges)
+        _take_edges(probability, model.edges, edge := np.empty(count, np.int32))
     else:
         edge = rng.choice(model.edges, size=count, p=model.rate / total_rate).astype(np.int32)
+    outcome = np.empty(count, np.bool_)
     if model.edges <= TABLED_EDGES:
         table = state_probabilities(model.theta).T
-        outcome = _redraw_from_table(table.view(np.int64), edge, probability.view(np.int64))
+        _redraw_from_table(table.view(np.int64), edge, probability.view(np.int64), outcome)
     else:
-        outcome = _redraw_in_blocks(model, edge, probability)
-    return History(model, float(horizon), time, edge, outcome, probability)
+        _redraw_in_blocks(model, edge, probability, outcome)
+    return History(model, float(horizon), time[:-1], edge, outcome, probability)
 
 
 def children_of(theta: Floats, support: Bools | None = None) -> tuple[Ints, Ints, Floats]:
@@ -134,49 +138,49 @@ def expit(logits: Floats) -> Floats:
 
 def state_probabilities(theta: Floats) -> Floats:
     """Each edge's chance of turning on in each state, shape (2**edges, edges). Bit j of a state is edge j."""
-    return expit(_state_logits(np.array(theta, np.float64, order="C"))).T
+    table = np.zeros((len(theta), 1 << len(theta)))
+    _fill_probabilities(np.array(theta, np.float64, order="C"), table)
+    return table.T
 
 
-@compiled
-def _state_logits(theta: Floats) -> Floats:
-    logits = np.zeros((len(theta), 1 << len(theta)))
+@compiled(_nrt=False, fastmath={"contract"})
+def _fill_probabilities(theta: Floats, table: Floats) -> None:
     for child in range(len(theta)):
+        row = table[child]
         for parent in range(len(theta)):
-            off, on, weight = logits[child], logits[child, 1 << parent :], theta[parent, child]
+            on, weight = row[1 << parent :], theta[parent, child]
             for state in range(1 << parent):
-                on[state] = off[state] + weight
-    return logits
+                on[state] = row[state] + weight
+        for state in range(len(row)):
+            odds = decay(abs(row[state]))
+            row[state] = (1.0 if row[state] >= 0 else odds) / (1 + odds)
 
 
-@compiled
-def _arrival_times(gaps: Floats, horizon: float) -> Floats:
+@lean
+def _turn_into_arrivals(gaps: Floats, horizon: float) -> None:
     """Given their number, Poisson arrivals are exponential gaps scaled to fill the horizon."""
     for index in range(1, len(gaps)):
         gaps[index] += gaps[index - 1]
     scale = horizon / gaps[-1]
     for index in range(len(gaps)):
         gaps[index] *= scale
-    return gaps[:-1]
 
 
-@compiled
-def _take_edges(draws: Floats, edges: int) -> Codes:
+@lean
+def _take_edges(draws: Floats, edges: int, edge: Codes) -> None:
     """Split each uniform draw into a uniform edge and an independent uniform rest, of 38 bits or more."""
-    edge = np.empty(len(draws), np.int32)
     for trigger in range(len(draws)):
         scaled = draws[trigger] * edges
         edge[trigger] = whole = np.int32(scaled)
         draws[trigger] = scaled - whole
-    return edge
 
 
-@compiled
-def _redraw_from_table(table: Ints, edge: Codes, draws: Ints) -> Bools:
+@lean
+def _redraw_from_table(table: Ints, edge: Codes, draws: Ints, outcome: Bools) -> None:
     """`table[edge, state]` and `draws` are the bits of non-negative floats, which order as the floats do.
 
     Each trigger waits on the one before, so the speed is that of the chain from one state to the next.
     """
-    outcome = np.empty(len(edge), np.bool_)
     state = 0
     for trigger in range(len(edge)):
         child = np.uint32(edge[trigger])
@@ -184,11 +188,10 @@ def _redraw_from_table(table: Ints, edge: Codes, draws: Ints) -> Bools:
         all_ones_if_on = (draws[trigger] - probability) >> 63
         state = (state & ~bit) | (bit & all_ones_if_on)
         outcome[trigger], draws[trigger] = all_ones_if_on != 0, probability
-    return outcome
 
 
 @np.errstate(divide="ignore")
-def _redraw_in_blocks(model: Model, edge: Codes, draws: Floats) -> Bools:
+def _redraw_in_blocks(model: Model, edge: Codes, draws: Floats, outcome: Bools) -> None:
     """Compare on the scale of log-odds, which leaves logarithms and exponentials to NumPy's SIMD loops."""
     starts, children, weights = children_of(model.theta, model.support)
     # Every edge's first children sit in a table, padded with links of weight zero to other edges.
@@ -199,17 +202,15 @@ def _redraw_in_blocks(model: Model, edge: Codes, draws: Floats) -> Bools:
     first_children[real], first_weights[real] = children[links[real]], weights[links[real]]
     graph = (first_children, first_weights, starts, children, weights)
 
-    outcome = np.empty(len(edge), np.bool_)
     state, logits = np.zeros(model.edges, np.bool_), np.zeros(model.edges)
     for first in range(0, len(edge), BLOCK):
         block = slice(first, first + BLOCK)
         thresholds = np.log(draws[block] / (1 - draws[block]))
         _redraw(*graph, state, logits, edge[block], thresholds, outcome[block])
         draws[block] = expit(thresholds)
-    return outcome
 
 
-@compiled
+@lean
 def _redraw(
     first_children: np.ndarray,
     first_weights: Floats,
@@ -239,11 +240,8 @@ def _redraw(
             logits[children[link]] += change * weights[link]
 
 
-@compiled
-def _find_flips(edge: Codes, outcome: Bools, edges: int) -> Bools:
-    state = np.zeros(edges, np.bool_)
-    flipped = np.empty(len(edge), np.bool_)
+@lean
+def _find_flips(edge: Codes, outcome: Bools, state: Bools, flipped: Bools) -> None:
     for trigger in range(len(edge)):
         flipped[trigger] = state[edge[trigger]] != outcome[trigger]
         state[edge[trigger]] = outcome[trigger]
-    return flipped
