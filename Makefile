@@ -9,7 +9,7 @@ run: .venv/run-ready
 	$(BIN)/study run jobs/paper.toml --out $(OUT)
 
 test: .venv/test-ready
-	$(BIN)/python -m pytest --numprocesses 3 --dist loadgroup
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses 3 --dist loadgroup
 
 lint: .venv/test-ready
 	$(BIN)/ruff check .

@@ -8,6 +8,7 @@ import hashlib
 import os
 import re
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,11 +18,13 @@ import numba
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, InTreeCacheLocator
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 from platformdirs import user_cache_dir
 
 _ROOT = Path(__file__).parent.parent
 _DEFAULTS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_LONGEST_COMPILE_SECONDS = 60
 # Parsing the modules would add a tenth to a command's start. Ruff keeps every import to these forms.
 _IMPORT = re.compile(r"^ *(?:from|import) (study[\w.]*)(?: import (\([^)]*|.*))?", re.MULTILINE)
 
@@ -86,6 +89,18 @@ class _Cache(FunctionCache):
         with self._guard_against_spurious_io_errors():
             return self._load_overload(sig, target_context)
 
+    def in_turn(self, compile_or_load: Callable, signature: Any) -> Any:
+        """Of several processes that lack a kernel, one compiles it, and the others then load it."""
+        index = Path(self._cache_file._index_path)
+        with global_compiler_lock, ExitStack() as turn:
+            if not index.exists():
+                from filelock import FileLock
+
+                # A process that is stopped, or a folder without locks, must not hold up the others.
+                with suppress(OSError):
+                    turn.enter_context(FileLock(index.with_suffix(".lock"), timeout=_LONGEST_COMPILE_SECONDS))
+            return compile_or_load(signature)
+
 
 class _LinkedOnly(JITCodeLibrary):
     """Code that is optimised and made into machine code as part of its callers, and never by itself."""
@@ -111,6 +126,7 @@ def compiled(function: Callable | None = None, **options: Any) -> Any:
         return partial(compiled, **options)
     kernel: Any = numba.njit(function, **(_DEFAULTS | options))
     kernel._cache = _Cache(function)
+    kernel.compile = partial(kernel._cache.in_turn, kernel.compile)
     return kernel
 
 

@@ -90,3 +90,28 @@ print(np.exp(logs).round(9).tolist(), "numba.np.arraymath" in sys.modules)
 """
     _, again = (subprocess.check_output([sys.executable, "-c", program], text=True) for _ in range(2))
     assert again == "[0.25, 0.25, 0.25, 0.25] False\n"
+
+
+def test_processes_that_start_together_compile_a_kernel_once(tmp_path):
+    caller = """
+import sys
+from study.compiled import compiled
+
+@compiled
+def kernel():
+    return 7
+
+print(flush=True)
+sys.stdin.read()
+print(kernel(), len(kernel.stats.cache_misses))
+"""
+    write_package(tmp_path, caller, 1)
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "PYTHONPATH": ""}
+    options = {"cwd": tmp_path, "env": environment, "stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    processes = [subprocess.Popen([sys.executable, "-m", "study.caller"], **options) for _ in range(2)]
+    for process in processes:
+        process.stdout.readline()
+    for process in processes:
+        process.stdin.close()
+    assert sorted(process.stdout.read() for process in processes) == [b"7 0\n", b"7 1\n"]
+    assert [process.wait() for process in processes] == [0, 0]
