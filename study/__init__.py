@@ -6,7 +6,7 @@ Names load on first use, so `import study` costs nothing and starts neither Ray 
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.2.1"
 
 _HOMES = {
     "StudyError": "errors",

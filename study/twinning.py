@@ -18,8 +18,11 @@ from study.mechanisms.copying.words import in_words, weight_table
 from study.prediction.registry import PREDICTOR, make_predictor
 from study.progress import Progress, silent
 from study.resolver import PartSource
-from study.scoring.evaluation import evaluate, evaluate_once
+from study.scoring.blocks import mean_and_error, time_blocks
+from study.scoring.evaluation import TIES, evaluate
+from study.scoring.scorer import score_queries
 from study.streams.events import Events
+from study.streams.negatives import Sampler
 from study.streams.reading.benchmarks import load_stream
 from study.streams.reading.events import EventSource
 from study.streams.splits import split_events
@@ -119,7 +122,11 @@ def scores_beside(
         rows.append((first.predictor, first.mrr, first.mrr_se, second.mrr, second.mrr_se))
     if rows:
         oracle = Untied(made.model.oracle(), made.events.nodes)
-        best = evaluate_once(made.events, oracle, schedule=_SCHEDULE, negatives=TWIN_NEGATIVES, seed=seed)
-        rows.append(("twin's oracle", None, None, best.mrr, best.mrr_se))
+        tested = Sampler(made.events, split_events(made.events), TWIN_NEGATIVES, seed).chunks(
+            "test", _SCHEDULE
+        )
+        (best,) = score_queries({"": oracle}, made.events, tested, ties=TIES).values()
+        mrr = mean_and_error(best["reciprocal_rank"], time_blocks(made.events.time[best["query"]]))
+        rows.append(("twin's oracle", None, None, *mrr))
     schema = {"predictor": pl.String} | dict.fromkeys(("real", "real_se", "twin", "twin_se"), pl.Float64)
     return pl.DataFrame(rows, schema, orient="row")

@@ -4,7 +4,7 @@ import json
 import shutil
 import sys
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import datetime, timedelta
 from functools import cache
 from itertools import pairwise
@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from filelock import FileLock
 from polars.testing import assert_frame_equal
 from typer.testing import CliRunner
 
@@ -202,6 +203,17 @@ def test_simultaneous_updates_are_all_kept(saved):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda name: update_saved(saved, messages([name], ["p1"], 700)), "abcd"))
     assert set(study.load_predictor(saved).events.to_frame()["src"][-4:]) == set("abcd")
+
+
+def test_a_save_waits_for_an_update_that_is_under_way(saved):
+    fresh, before = (
+        study.fit_predictor(study.load_predictor(saved).events.head(100), "edgebank"),
+        saved.read_bytes(),
+    )
+    with ThreadPoolExecutor(1) as pool, FileLock(saved.with_name(f".{saved.name}.lock")):
+        assert not wait([pool.submit(fresh.save, saved)], timeout=0.3).done
+        assert saved.read_bytes() == before
+    assert study.load_predictor(saved).name == "edgebank"
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from study.arrays import Bools, Floats, Ints
+from study.arrays import Bools, Codes, Floats, Ints
 from study.errors import StudyError
 from study.prediction.protocol import Predictor, Training
 from study.streams.events import Events
@@ -46,22 +46,23 @@ class StoredScores(Predictor):
         return np.where(self._keys[found] == keys, self._scores[found], np.nan)
 
 
-def answers_another(events: Events, query: Ints, candidate: np.ndarray) -> Bools:
-    """Whether each candidate is the destination of another event with its query's source and time.
+def company(events: Events, query: Ints) -> Ints:
+    """How many other events have each query's source and time. The queries are positions, and do not fall."""
+    span, group = _groups_around(events, query)
+    return np.bincount(group)[group[query - span.start]] - 1
 
-    The queries, which are events' positions, do not fall.
-    """
-    found = np.zeros(len(query), np.bool_)
-    if len(query):
-        start = events.time.searchsorted(events.time[query[0]])
-        span = slice(start, events.time.searchsorted(events.time[query[-1]], "right"))
-        _, group = group_by_source(events.src[span], np.diff(events.time[span]) != 0)
-        (tied,) = (np.bincount(group) > 1)[group][query - start].nonzero()
-        asked = group[query[tied] - start] << 32 | candidate[tied]
-        found[tied] = np.isin(asked, group << 32 | events.dst[span]) & (
-            candidate[tied] != events.dst[query[tied]]
-        )
-    return found
+
+def answers_another(events: Events, query: Ints, candidate: Codes) -> Bools:
+    """Whether each candidate is the destination of such another event, and not the query's own."""
+    span, group = _groups_around(events, query)
+    asked = group[query - span.start] << 32 | candidate
+    return np.isin(asked, group << 32 | events.dst[span]) & (candidate != events.dst[query])
+
+
+def _groups_around(events: Events, query: Ints) -> tuple[slice, Ints]:
+    first, last = events.time[query[[0, -1]]]
+    span = slice(events.time.searchsorted(first), events.time.searchsorted(last, "right"))
+    return span, group_by_source(events.src[span], np.diff(events.time[span]) != 0)[1]
 
 
 class SpooledScores(Predictor):
@@ -78,7 +79,6 @@ class SpooledScores(Predictor):
     def __init__(self, source: Any, numbers: Ints, queries: range, width: int, folder: Path) -> None:
         table = _in_batches(open_table(source), source)
         self._name, self._numbers, self._folder = table.name, numbers, folder
-        self._codes = np.argsort(numbers)
         self._step, self._held = max(_SPOOLED_ROWS // width, 1), (-1, np.empty(0, _ROW))
         folder.mkdir()
         for block in _triple_blocks(table, _KEYS, _kind(table, _KEYS, ("score", "probability"))):
@@ -104,10 +104,10 @@ class SpooledScores(Predictor):
             wanted = pl.DataFrame({"query": query, "candidate": candidate})
             rows = pl.DataFrame({key: given[key].astype(np.int64) for key in _KEYS})
             self._refuse(wanted.filter(np.isnan(scores)), f"missing ({_WAY_OUT})")
-            # An export fills each list's gaps with further rows, which are not ranked.
+            # An export adds rows to the lists of simultaneous queries, which are not ranked.
+            alone = first + 1 + np.flatnonzero(company(events, np.arange(first, stop)) == 0)
             unasked = rows.join(wanted, on=_KEYS, how="anti", maintain_order="left")
-            positions, numbers = (column.to_numpy() - 1 for column in unasked)
-            self._refuse(unasked.filter(~answers_another(events, positions, self._codes[numbers])), _UNKNOWN)
+            self._refuse(unasked.filter(pl.col("query").is_in(alone)), _UNKNOWN)
             once = wanted.filter(pl.struct(_KEYS).is_unique())
             self._refuse(rows.filter(pl.struct(_KEYS).is_duplicated()).join(once, on=_KEYS), "repeated")
         return scores

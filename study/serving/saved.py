@@ -8,7 +8,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -61,7 +61,8 @@ def check_target(path: str | Path, replace: bool) -> Path:
 
 
 def write_predictor(target: Path, name: str, predictor: "Predictor", events: Events) -> None:
-    with _replacing(target) as archive:
+    # An update that is under way would mix the two files, or put the old fit back.
+    with _turn(target) if target.exists() else nullcontext(), _replacing(target) as archive:
         _write_stream(archive, name, predictor.parameters(), events, {})
         if _keeps_memory(name, events):
             _write_memory(archive, predictor, events)
@@ -75,10 +76,7 @@ def read_predictor(path: str | Path) -> tuple[str, "Predictor", Events]:
 
 def update_saved(path: str | Path, new_events: EventSource, **options: Any) -> Events:
     """Add events as `append_events` does, under a lock so that of two updates at once neither is lost."""
-    from filelock import FileLock
-
-    target = Path(path).resolve()
-    with FileLock(target.with_name(f".{target.name}.lock")):
+    with _turn(target := Path(path).resolve()):
         with _opened(path) as old:
             header, known = _read_stream(old)
             full = range(0, len(known) - PART_EVENTS, PART_EVENTS) if header["version"] > 2 else ()
@@ -95,6 +93,12 @@ def update_saved(path: str | Path, new_events: EventSource, **options: Any) -> E
                 while memory:
                     archive.writestr(*memory.popitem())
     return events
+
+
+def _turn(target: Path) -> AbstractContextManager:
+    from filelock import FileLock
+
+    return FileLock(target.with_name(f".{target.name}.lock"))
 
 
 @contextmanager

@@ -97,6 +97,18 @@ def test_an_exported_list_has_no_gaps_that_tell_other_answers(tmp_path, negative
     assert listed / len(others) == pytest.approx(usual, rel=0.15) and not rows.is_duplicated().any()
 
 
+def test_the_length_of_an_exported_list_does_not_tell_a_repeat_from_a_new_partner(tmp_path):
+    """Each source sends to its one old partner and to a new one at once. The old one is in every list."""
+    new = np.random.default_rng(0).integers(100, 3000, 900)
+    sent = [(time % 100, node, time) for time in range(900) for node in (time % 100, new[time])]
+    events = study.Events.from_codes(*np.transpose(sent), 3000)
+    study.export_candidates(events, tmp_path / "task", negatives="historical:40")
+    rows = pl.read_parquet(tmp_path / "task" / "candidates.parquet")
+    assert set(rows["query"].value_counts()["count"]) == {42} and not rows.is_duplicated().any()
+    tied = study.diagnose(tmp_path / "task", scores={"flat": rows.with_columns(score=0.0)}).queries
+    assert set(tied["rank"]) == {21}
+
+
 def test_scores_from_a_file_are_diagnosed_like_the_model(frame, export, tmp_path, monkeypatch):
     monkeypatch.setattr(stored, "_SPOOLED_ROWS", 200)
     files = {format: tmp_path / f"mine.{format}" for format in ("csv", "parquet")}

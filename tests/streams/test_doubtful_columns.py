@@ -74,11 +74,26 @@ def test_a_graph_sorted_by_weight_has_no_times(step):
 
     with pytest.raises(StudyError, match="has no times"):
         read_events(graph("distance"))
-    for name in ("shared_papers", "km", "times_cited", "n_days", "updates", "runtime", "callsPerWeek"):
+    for name in (
+        "shared_papers",
+        "km",
+        "times_cited",
+        "n_days",
+        "num_days",
+        "updates",
+        "runtime",
+        "callsPerWeek",
+    ):
         with pytest.raises(StudyError, match=f"'{name}' is in order, but so is a weight.*--columns"):
             read_events(graph(name))
-    for name in ("days_in", "round", "sendTime", "logtime", "t_rel", "Zeit", "V3", "column_3"):
+    for name in ("days_in", "day_num", "round", "sendTime", "logtime", "t_rel", "Zeit", "V3", "column_3"):
         assert len(read_events(graph(name))) == 200
+
+
+def test_a_column_in_order_is_not_passed_over_for_a_cyclic_one():
+    frame = pl.DataFrame({"src": _drawn(20, 0), "dst": _drawn(20, 1), "offset": np.sort(_drawn(900, 2))})
+    with pytest.raises(StudyError, match="'offset' is in order"):
+        read_events(frame.with_columns(hour=pl.col("offset") % 24))
 
 
 @pytest.mark.parametrize("weights", [np.arange(200)[::-1] // 3, np.arange(200) / 200])

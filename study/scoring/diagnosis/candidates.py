@@ -14,7 +14,7 @@ from study.progress import Progress
 from study.scoring.diagnosis.measuring import OnScores
 from study.scoring.diagnosis.task import StreamTask
 from study.scoring.event_table import PARTS, asked_about, event_table, part_sizes
-from study.scoring.stored import answers_another
+from study.scoring.stored import answers_another, company
 from study.streams.negatives import Sampler
 from study.streams.queries import Chunk
 from study.streams.reading.table import MAX_ROWS
@@ -28,10 +28,19 @@ def candidate_count(task: StreamTask) -> int:
 
 def write_candidates(task: StreamTask, folder: Path, format: str, progress: Progress) -> dict[str, int]:
     """Write `events`, `nodes` and `candidates`, laid out as `study generate` does. Gives each part's size."""
-    _check_count(candidate_count(task))
-    fillers = np.concatenate([keys for part in PARTS[1:] for keys in _fillers(task, part)])
-    _check_count(candidate_count(task) + len(fillers))
     events, numbers = task.events, task.numbers
+    spare = company(events, np.asarray(task.ranked)) * (task.negatives != "unfiltered")
+    widths = np.repeat(
+        *np.transpose([(task.sampler.width(own), task.sampler.size(own)) for own in PARTS[1:]])
+    )
+    lengths = np.minimum(widths + spare, np.where(spare, len(events.pool), widths))
+    if (count := int(lengths.sum())) > MAX_ROWS:
+        raise StudyError(
+            f"{count:,} candidates are past the limit of {MAX_ROWS:,}: ask for fewer, as with --negatives "
+            "uniform:100, or plug the model in with --predictor"
+        )
+    gaps = [keys for part in PARTS[1:] for keys in _fillers(task, part)] if spare.any() else []
+    fillers, rng = np.concatenate([np.empty(0, np.int64), *gaps]), np.random.default_rng([task.seed, 1])
     stream = event_table(events, task.sampler.split, numbers, _times(task))
     nodes = pl.DataFrame({"node": numbers, "id": events.ids})
     nodes = nodes.with_columns(destination=np.isin(np.arange(events.nodes), events.pool)).sort("node")
@@ -48,18 +57,26 @@ def write_candidates(task: StreamTask, folder: Path, format: str, progress: Prog
                 start, stop = fillers.searchsorted([query[0] << 32, query[-1] + 1 << 32])
                 # In the order of their numbers, which says nothing of the answer.
                 keys = distinct(np.append(query << 32 | numbers[candidate], fillers[start:stop]))
+                own = np.arange(query[0], query[-1] + 1) - task.ranked.start
+                tied = own[spare[own] > 0]
+                keys = _padded(keys, task.ranked.start + tied, lengths[tied], numbers[events.pool], rng)
                 query = keys >> 32
                 visible = chunk.queries.visible[query - chunk.start]
                 append(asked_about(stream, query).with_columns(candidate=keys & 0xFFFFFFFF, visible=visible))
     return part_sizes(events, task.sampler.split)
 
 
-def _check_count(count: int) -> None:
-    if count > MAX_ROWS:
-        raise StudyError(
-            f"{count:,} candidates are past the limit of {MAX_ROWS:,}: ask for fewer, as with --negatives "
-            "uniform:100, or plug the model in with --predictor"
-        )
+def _padded(keys: Ints, queries: Ints, lengths: Ints, pool: Ints, rng: np.random.Generator) -> Ints:
+    """Random nodes bring these queries' lists to fixed lengths, since a length would tell the gaps."""
+    pieces, listed = [keys], np.zeros(pool.max() + 1, np.bool_)
+    starts, stops = keys.searchsorted([queries << 32, queries + 1 << 32]).tolist()
+    for query, length, start, stop in zip(queries.tolist(), lengths.tolist(), starts, stops, strict=True):
+        if (lacking := length - (stop - start)) > 0:
+            drawn, own = rng.choice(pool, length, replace=False), keys[start:stop] & 0xFFFFFFFF
+            listed[own] = True
+            pieces.append(query << 32 | drawn[~listed[drawn]][:lacking])
+            listed[own] = False
+    return np.sort(np.concatenate(pieces)) if len(pieces) > 1 else keys
 
 
 def _fillers(task: StreamTask, part: str) -> Iterator[Ints]:

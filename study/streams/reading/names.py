@@ -68,9 +68,7 @@ _TIME_LIKE = re.compile(
     r"|ms|millis|elapsed|clock|created|order|seq|sequence|zeit.*|datum|jahr|temps|tiempo|fecha|tempo|tijd"
 )
 _AMOUNT_WORDS = (
-    (AMOUNTS - {"value", "label"})
-    | DURATIONS
-    | {"times", "n", "num", "total", "sum", "mean", "avg", "per", "spent"}
+    (AMOUNTS - {"value", "label"}) | DURATIONS | {"times", "n", "total", "sum", "mean", "avg", "per", "spent"}
 )
 
 
@@ -92,6 +90,7 @@ def is_placeholder(name: str) -> bool:
 
 def suggests_time(name: str) -> bool:
     """Whether the name has a word for a time, as `days_in` has, and none for an amount, as `n_days` has."""
-    words = set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
-    timed = words & _TIME_WORDS or any(map(_TIME_LIKE.fullmatch, words))
-    return bool(timed) and words.isdisjoint(_AMOUNT_WORDS)
+    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    timed = any(word in _TIME_WORDS or _TIME_LIKE.fullmatch(word) for word in words)
+    # `num_days` counts days, and `day_num` is one.
+    return timed and words[0] != "num" and _AMOUNT_WORDS.isdisjoint(words)

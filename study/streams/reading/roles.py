@@ -53,13 +53,12 @@ def find_time(table: InputTable, usage: str, besides: Sequence[int] = ()) -> Col
 
     by_name = called(names.TIMES) or called(names.STARTS)
     by_content = [] if by_name or dated else _times_by_content(table, free)
-    amounts = [place for place in by_content if len(by_content) == 1 and _may_be_amount(table, place)]
-    found = by_name or dated or ([] if amounts else by_content) or called(names.PERIODS) or clocks
-    if amounts and not found:
+    if len(by_content) == 1 and _may_be_amount(table, by_content[0]):
         raise StudyError(
-            f"{table.name} has no times that show by name or content: {table.label(amounts[0])} is in order,"
-            f" but so is a weight that the rows were sorted by; if it is the time, pass --columns {usage}"
+            f"{table.name} has no times that are evident: {table.label(by_content[0])} is in order, but so is"
+            f" a weight that the rows were sorted by; to name the time, pass --columns {usage}"
         )
+    found = by_name or dated or by_content or called(names.PERIODS) or clocks
     if not found:
         raise StudyError(
             f"{table.name} has no times that show by name or content among columns {listing(table)}:"

@@ -1,5 +1,6 @@
 """Times from numbers, text and dates, with no digit lost."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -141,15 +142,24 @@ def _as_earlier(sample: pl.Series, reading: str) -> tuple[dict[str, Parser], boo
     """As `_choose_parsers`, with the one reading, unless the sample is written in another way altogether."""
     if reading == "numbers":
         return None if _numbers(sample).has_nulls() else ({reading: _numbers}, False)
-    if reading.startswith("dates as "):
-        parse = _date_parser(sample, reading.removeprefix("dates as "))
-    elif reading == _FINE_READING:
-        parse = _fine_seconds
-    elif reading in _MARKED:
-        parse = _MARKED[reading]
-    else:
+    if reading in _MARKED:
+        # A later 30.125 may come from another program, and read as thousands it would bar every update.
+        return {reading: _MARKED[reading]} | ({} if _has_marks(sample) else {"numbers": _numbers}), False
+    if reading == _FINE_READING:
+        return ({reading: _fine_seconds}, True) if _fine_seconds(sample).count() else None
+    if not reading.startswith("dates as "):
         return None
-    return ({reading: parse}, reading not in _MARKED) if parse(sample).count() else None
+    form = reading.removeprefix("dates as ")
+    swapped = re.sub("%[dm]", lambda field: "%m" if field[0] == "%d" else "%d", form)
+    # Dates with day and month swapped are refused, since that source's next ones might fit both.
+    orders = [form] if form.startswith("%Y-") else [form, swapped]
+    if any(_date_parser(sample, order)(sample).count() for order in orders):
+        return {reading: _date_parser(sample, form)}, True
+    return None
+
+
+def _has_marks(sample: pl.Series) -> bool:
+    return sample.str.contains(r",|\d\s\d|\.\d{3}\.").any()
 
 
 def _choose_parsers(sample: pl.Series, date_format: str | None) -> tuple[dict[str, Parser], bool]:
@@ -188,7 +198,7 @@ def _padded_dates(cells: pl.Series, formats: Sequence[str]) -> pl.Series:
 
 
 def _number_parsers(sample: pl.Series) -> dict[str, Parser]:
-    if sample.str.contains(r",|\d\s\d|\.\d{3}\.").any():
+    if _has_marks(sample):
         return _MARKED
     # No writer of decimals gives both 400 and 1.200, but a writer of thousands does.
     if sample.str.contains(r"^-?\d{1,3}(\.\d{3})?$").all() and all(
