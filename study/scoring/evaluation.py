@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -29,6 +30,11 @@ from study.threads import read_ahead, thread_count
 TIES: Ties = "midrank"
 VALIDATION_QUERIES = 200_000
 """A larger validation split is subsampled to this size, where an MRR's standard error is about 0.001."""
+LONG_VALIDATION = 1_000_000
+"""Past this many events a predictor chooses on the first half of validation, and is measured on the second.
+
+Going back for the same queries would mean taking in all the training events again.
+"""
 # A re-ranker's thousands of weights belong in a saved predictor only, and no predictor grades itself.
 _UNREPORTED = ("networks", "validation_mrr")
 
@@ -121,7 +127,7 @@ def evaluate_once(
     sampler = Sampler(events, split, rules.negatives_for(events), seed)
     scored = OverPool(predictor, events, split) if rules.batch_metrics else predictor
 
-    def score(part: str, limit: int | None = None) -> tuple[Columns, BatchMetrics | None]:
+    def score(part: str, limit: int | None = None, start: int = 0) -> tuple[Columns, BatchMetrics | None]:
         batches = BatchMetrics(events) if rules.batch_metrics else None
 
         def measure(chunk: Chunk, scores: Mapping[str, Floats]) -> Mapping[str, Columns]:
@@ -131,12 +137,13 @@ def evaluate_once(
 
         chunks = _drawn(sampler, part, rules.schedule, limit, threads)
         chunks = _reported(chunks, part, sampler.size(part, limit), progress)
+        chunks = (chunk for chunk in chunks if chunk.start >= start)
         (rows,) = score_queries({"": scored}, events, chunks, ties=TIES, measure=measure).values()
         return rows, batches
 
     started = time.perf_counter()
     predictor.fit(training_for(events, split, sampler, fit_schedule, seed, threads, progress))
-    validation, validation_batches = score("validation", VALIDATION_QUERIES)
+    validation, validation_batches = score("validation", VALIDATION_QUERIES, _halfway(split) or 0)
     fitted = time.perf_counter()
     test, test_batches = score("test")
     run = run_of(events, predictor, validation, test, seed, fitted - started, time.perf_counter() - fitted)
@@ -181,15 +188,17 @@ def training_for(
     events: Events, split: Split, sampler: Sampler, schedule: str, seed: int, threads: int, progress: Progress
 ) -> Training:
     """The events before the test split, with the sampler's validation queries."""
-    return Training(
-        events.head(split.test),
-        split.validation,
-        lambda: _drawn(sampler, "validation", schedule, VALIDATION_QUERIES, threads),
-        schedule,
-        seed,
-        threads,
-        progress,
-    )
+
+    def validation() -> Iterator[Chunk]:
+        stop = _halfway(split) or split.test
+        chunks = _drawn(sampler, "validation", schedule, VALIDATION_QUERIES, threads)
+        return takewhile(lambda chunk: chunk.start < stop, chunks)
+
+    return Training(events.head(split.test), split.validation, validation, schedule, seed, threads, progress)
+
+
+def _halfway(split: Split) -> int | None:
+    return (split.validation + split.test) // 2 if split.test - split.validation > LONG_VALIDATION else None
 
 
 def _drawn(sampler: Sampler, part: str, schedule: str, limit: int | None, threads: int) -> Iterator[Chunk]:

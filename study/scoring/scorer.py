@@ -70,7 +70,7 @@ def score_queries(
             for column, values in columns.items():
                 pieces[name][column].append(values)
     return {
-        name: {column: np.concatenate(values) for column, values in own.items()}
+        name: {column: np.concatenate(own.pop(column)) for column in list(own)}
         for name, own in pieces.items()
     }
 

@@ -95,9 +95,11 @@ class Sampler:
 
     def chunks(self, part: str, schedule: str, limit: int | None = None) -> Iterator[Chunk]:
         """The part's queries, or evenly spread chunks of about `limit` queries in all if it has more."""
-        if part not in self._prepared:
-            self._prepared[part] = self._prepare(part)
-        events, (lists, groups) = self.events, self._prepared[part]
+        if (prepared := self._prepared.get(part)) is None:
+            # One part at a time, since each takes some 60 bytes an event.
+            self._prepared.clear()
+            prepared = self._prepared[part] = self._prepare(part)
+        events, (lists, groups) = self.events, prepared
         for start, stop in self._spans(part, limit):
             offsets, candidates, positive = lists(np.arange(start, stop))
             visible = visible_history(events, schedule, start, stop, self._bounds[part][0])

@@ -9,6 +9,7 @@ import study
 from study import resolver
 from study.cli.app import app
 from study.prediction.baselines.edgebank import EdgeBank
+from study.prediction.protocol import Predictor
 from study.prediction.ranking import midranks
 from study.prediction.registry import PREDICTORS, make_predictor
 from study.scoring import evaluation
@@ -188,3 +189,24 @@ def test_threads_change_no_figure(events, name, monkeypatch):
     monkeypatch.setattr(negatives, "_CHUNK_QUERIES", 10)
     one, two = (study.evaluate(events, name, threads=threads).runs[0] for threads in (1, 2))
     assert replace(one, fit_seconds=0, test_seconds=0) == replace(two, fit_seconds=0, test_seconds=0)
+
+
+def test_a_long_validation_split_is_walked_once(monkeypatch):
+    monkeypatch.setattr(evaluation, "LONG_VALIDATION", 100)
+    monkeypatch.setattr("study.streams.negatives._CHUNK_QUERIES", 10)
+    events, seen = (
+        study.Events.from_codes(*np.random.default_rng(0).integers(9, size=(2, 1200)), range(1200), 9),
+        [],
+    )
+
+    class Spy(Predictor):
+        def fit(self, training):
+            for chunk in training.validation():
+                self.replay(training.events, chunk.queries)
+
+        def replay(self, events, queries):
+            seen.extend(queries.visible)
+            return np.zeros(len(queries.candidates))
+
+    run = evaluation.evaluate_once(events, Spy())
+    assert seen == list(range(840, 1200)) and run.validation_queries == 90
