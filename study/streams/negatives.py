@@ -66,7 +66,7 @@ def chunks(
 
 
 class Sampler:
-    """`chunks` for several passes over one stream, with the indexes built once."""
+    """`chunks` for several passes over one stream."""
 
     def __init__(self, events: Events, split: Split, negatives: str, seed: int) -> None:
         self._rule, _, count = check_negatives(negatives).partition(":")
@@ -81,7 +81,7 @@ class Sampler:
         asked = count or _IMPLIED_COUNTS.get(self._rule, len(events.pool))
         # Twice the pool, because only half of the negatives may be historical.
         self._count = min(int(asked), 2 * len(events.pool))
-        self._prepared: dict[str, tuple[_Lists, Groups | None]] = {}
+        self._validation: tuple[_Lists, Groups | None] | None = None
         total = (len(events) - split.test) * self.width("test")
         if total > MAX_CANDIDATES:
             raise StudyError(
@@ -95,11 +95,13 @@ class Sampler:
 
     def chunks(self, part: str, schedule: str, limit: int | None = None) -> Iterator[Chunk]:
         """The part's queries, or evenly spread chunks of about `limit` queries in all if it has more."""
-        if (prepared := self._prepared.get(part)) is None:
-            # One part at a time, since each takes some 60 bytes an event.
-            self._prepared.clear()
-            prepared = self._prepared[part] = self._prepare(part)
-        events, (lists, groups) = self.events, prepared
+        # The indexes take some 60 bytes an event, so they are kept only while validation is repeated.
+        if part == "validation":
+            lists, groups = self._validation = self._validation or self._prepare(part)
+        else:
+            self._validation = None
+            lists, groups = self._prepare(part)
+        events = self.events
         for start, stop in self._spans(part, limit):
             offsets, candidates, positive = lists(np.arange(start, stop))
             visible = visible_history(events, schedule, start, stop, self._bounds[part][0])
