@@ -31,9 +31,13 @@ def has_full_rank(rows: EdgeData) -> bool:
     return len(independent_columns(rows.states)) == len(rows.states)
 
 
-def ridge_penalty(rows: EdgeData, scale: float = RIDGE_SCALE) -> Floats:
+def check_scale(scale: object) -> None:
     if not isinstance(scale, int | float) or not 1e-6 <= scale <= 1e6:
         raise StudyError(f"scale must be a number from 1e-6 to 1e6, not {scale!r}")
+
+
+def ridge_penalty(rows: EdgeData, scale: float = RIDGE_SCALE) -> Floats:
+    check_scale(scale)
     return np.full(len(rows.states), float(scale) ** -2)
 
 

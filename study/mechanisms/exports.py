@@ -96,7 +96,7 @@ def _candidate_tables(task: RankingTask, stream: pl.DataFrame, numbers: Codes) -
     pieces = []
     for chunk, scores in walk(laws, task.sampler.events, chunks):
         offsets = chunk.queries.offsets
-        query = np.repeat(np.arange(len(offsets) - 1) + chunk.start + 1, np.diff(offsets))
+        query = chunk.queries.positions() + 1
         chances = {name: Distribution(own, offsets).probability for name, own in scores.items()}
         candidate = numbers[chunk.queries.candidates]
         # The order of the codes would tell which unseen node comes next.

@@ -35,7 +35,7 @@ class _Oracle(Adapter):
 
     def replay(self, events: Events, queries: Queries) -> Floats:
         scores = super().replay(events, queries)
-        query = queries.first + np.repeat(np.arange(len(queries)), np.diff(queries.offsets))
+        query = queries.positions()
         for wrong, fault in (
             (~(scores < np.inf), "gave NaN or plus infinity"),
             ((scores == -np.inf) & (queries.candidates == events.dst[query]), "ruled out what happened"),

@@ -5,7 +5,7 @@ allow. The avoidable part is the KL from that forecast to the predictor, and it 
 failed to learn. The last two add up to the KL from oracle to predictor in expectation, not query by query.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -80,17 +80,16 @@ def temperatures(task: RankingTask, predictors: Mapping[str, Predictor]) -> dict
         *walk({_ORACLE: task.oracle, **named}, task.sampler.events, task.validation()), strict=True
     )
     queries, best = [chunk.queries for chunk in chunks], [own[_ORACLE] for own in scores]
-    return {
-        name: temperature_of(queries, best, [own[_PREDICTOR + name] for own in scores]) for name in predictors
-    }
+    calibrated = calibrator(queries, best)
+    return {name: calibrated([own[_PREDICTOR + name] for own in scores]) for name in predictors}
 
 
-def temperature_of(queries: Sequence[Queries], oracle: Sequence[Floats], scores: Sequence[Floats]) -> float:
-    """From some chunks' queries, with the oracle's scores and a predictor's for each."""
+def calibrator(queries: Sequence[Queries], oracle: Sequence[Floats]) -> Callable[[Sequence[Floats]], float]:
+    """Given the oracle's scores for some chunks, a function from a predictor's to its temperature."""
     offsets = np.cumsum(np.concatenate([[0], *(np.diff(own.offsets) for own in queries)]))
     truth = Distribution(np.concatenate(oracle), offsets).probability
     # A score that is not finite is refused by name on the test queries, or does no harm.
-    return calibrate(truth, np.nan_to_num(np.concatenate(scores), copy=False), offsets)
+    return lambda scores: calibrate(truth, np.nan_to_num(np.concatenate(scores), copy=False), offsets)
 
 
 def split_losses(

@@ -38,7 +38,7 @@ class StoredScores(Predictor):
 
     def replay(self, events: Events, queries: Queries) -> Floats:
         """NaN, which the scorer refuses, for a candidate that has no score."""
-        query = np.repeat(np.arange(queries.first, queries.first + len(queries)), np.diff(queries.offsets))
+        query = queries.positions()
         keys = query << 32 | queries.candidates
         if not len(self._keys):
             return np.full(len(keys), np.nan)
@@ -95,7 +95,7 @@ class SpooledScores(Predictor):
         first, stop = queries.first, queries.first + len(queries)
         files = range(first // self._step, (stop - 1) // self._step + 1)
         given = np.concatenate([self._rows(number, first, stop) for number in files])
-        query = np.repeat(np.arange(first, stop) + 1, np.diff(queries.offsets))
+        query = queries.positions() + 1
         candidate = self._numbers[queries.candidates].astype(np.int32)
         asked = replace(queries, candidates=candidate, first=first + 1)
         scores = StoredScores(*(given[name] for name in _ROW.names or ())).replay(events, asked)

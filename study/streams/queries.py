@@ -34,6 +34,10 @@ class Queries:
     def __len__(self) -> int:
         return len(self.src)
 
+    def positions(self) -> Ints:
+        """For each candidate, the position of its query's event."""
+        return np.repeat(np.arange(self.first, self.first + len(self)), np.diff(self.offsets))
+
     def between(self, start: int, stop: int) -> "Queries":
         """The queries from `start` up to `stop`, or to the end."""
         own, offsets = slice(start, stop), self.offsets[start : stop + 1]

@@ -6,14 +6,13 @@ from functools import partial
 from typing import Any
 
 from study.errors import StudyError
-from study.estimation.edges import EdgeFit, ridge_penalty
+from study.estimation.edges import EdgeFit, check_scale
 from study.estimation.likelihood import EdgeData
 from study.estimation.problems import SNAPSHOT_BYTES, TABLED_EDGES
 from study.mechanisms.causal.own_estimator import fit_own
 from study.resolver import Part, PartSource, Role
 
 _KNOWN = ":known"
-_NO_ROWS = EdgeData._make(() for _ in EdgeData._fields)
 _FITTERS = {"mle": "mle", "firth": "firth", "ridge": "ridge", "intervals": "flips", "sparse": "firth"}
 ESTIMATOR = Role(
     "estimator",
@@ -67,7 +66,7 @@ class Method:
         fitter, settings = self.part.bound("rows"), self.part.settings
         # A bad scale would otherwise be found out only by fitting.
         if "scale" in settings:
-            ridge_penalty(_NO_ROWS, settings["scale"])
+            check_scale(settings["scale"])
         return fitter
 
 

@@ -11,7 +11,7 @@ from study.prediction.protocol import Predictor, Reference
 from study.prediction.ranking import midranks_from, standings
 from study.scoring.blocks import mean_and_error, time_blocks
 from study.scoring.losses import Distribution, log_softmax
-from study.scoring.optimum import VALIDATION_CANDIDATES, temperature_of
+from study.scoring.optimum import VALIDATION_CANDIDATES, calibrator
 from study.scoring.records import Run
 from study.streams.events import Events
 from study.streams.negatives import Sampler
@@ -63,7 +63,8 @@ class BesideOracle:
 
     def _measure(self, chunk: Chunk, scores: Floats) -> None:
         if self._held:
-            self._temperature, self._held = temperature_of(*zip(*self._held, strict=True)), []
+            asked, oracle, own = zip(*self._held, strict=True)
+            self._temperature, self._held = calibrator(asked, oracle)(own), []
         queries, best = chunk.queries, self._oracle.replay(self._sampler.events, chunk.queries)
         law = Distribution(best, queries.offsets)
         forecast = log_softmax(scores, queries.offsets, self._temperature)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from study.arrays import Codes, Floats, Ints
+from study.arrays import Floats, Ints
 from study.errors import StudyError
 from study.progress import Progress
 from study.scoring.diagnosis.measuring import OnScores
@@ -53,7 +53,7 @@ def write_candidates(task: StreamTask, folder: Path, format: str, progress: Prog
         for part in PARTS[1:]:
             for chunk in task.sampler.chunks(part, task.schedule):
                 progress("writing candidates", chunk.start - task.ranked.start, len(task.ranked))
-                query, candidate = _rows(chunk)
+                query, candidate = chunk.queries.positions(), chunk.queries.candidates
                 start, stop = fillers.searchsorted([query[0] << 32, query[-1] + 1 << 32])
                 # In the order of their numbers, which says nothing of the answer.
                 keys = distinct(np.append(query << 32 | numbers[candidate], fillers[start:stop]))
@@ -90,7 +90,7 @@ def _fillers(task: StreamTask, part: str) -> Iterator[Ints]:
     rule = f"historical:{max(sampler.width(part) - 1, 1)}" if task.negatives == "official" else task.negatives
     untied = Sampler(replace(events, time=np.arange(len(events))), sampler.split, rule, task.seed)
     for chunk in untied.chunks(part, "event"):
-        query, candidate = _rows(chunk)
+        query, candidate = chunk.queries.positions(), chunk.queries.candidates
         left_out = answers_another(events, query, candidate)
         yield np.sort(query[left_out] << 32 | task.numbers[candidate[left_out]])
 
@@ -110,18 +110,12 @@ def keeping_scores(files: Mapping[str, Path], numbers: Ints) -> Iterator[OnScore
         appends = {name: stack.enter_context(_appending(path)) for name, path in files.items()}
 
         def keep(chunk: Chunk, scores: Mapping[str, Floats]) -> None:
-            query, candidate = _rows(chunk)
+            query, candidate = chunk.queries.positions(), chunk.queries.candidates
             for name, append in appends.items():
                 finite = scores[name].clip(min=np.finfo(np.float64).min)
                 append(pl.DataFrame({"query": query + 1, "candidate": numbers[candidate], "score": finite}))
 
         yield keep
-
-
-def _rows(chunk: Chunk) -> tuple[Ints, Codes]:
-    """Each candidate's query, as the event's position, and its code."""
-    queries = chunk.queries
-    return np.repeat(np.arange(len(queries)) + chunk.start, np.diff(queries.offsets)), queries.candidates
 
 
 @contextmanager
