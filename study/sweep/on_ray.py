@@ -16,7 +16,7 @@ from study.sweep import work
 from study.sweep.batches import Batch, HistoryBatch, StreamBatch
 from study.sweep.environment import thread_limits
 from study.sweep.plan import LONGEST_BATCH, Attempt, Lane, Plan, log
-from study.sweep.pool import Call, Pool, Slot
+from study.sweep.pool import Call, Pool, Slot, arrival
 from study.sweep.remote import Receipt, StageError
 from study.sweep.sharing import Sharing
 from study.sweep.usage import Usage
@@ -149,7 +149,7 @@ class RayRunner:
             fitted = slot.fit(own, posed[0])
             calls = [posed, fitted, slot.run(own, work.assess_fits, batch, posed[0], fitted[0])]
         seconds = await self._finish(batch, pool, slot, calls, actor_call=1)
-        return await calls[-1][0], seconds
+        return await arrival(calls[-1][0]), seconds
 
     async def _share_out(self, batch: HistoryBatch, pool: Pool, slot: Slot) -> tuple[bytes, float]:
         """One large problem, fitted in pieces on all actors."""
@@ -173,7 +173,7 @@ class RayRunner:
             if isinstance(fit, BaseException):
                 raise fit
         part = await on_a_slot(lambda free: free.run(own, work.assess_fits, batch, posed[0], *fits))
-        return await part, sum(spent)
+        return await arrival(part), sum(spent)
 
     async def _finish(
         self, batch: Batch, pool: Pool, slot: Slot, calls: list[Call], actor_call: int | None = None
@@ -184,7 +184,7 @@ class RayRunner:
             if own:
                 await slot.started()
             async with asyncio.timeout(self._plan.timeout if own else None):
-                receipts: list[Receipt] = [await receipt for _, receipt in calls]
+                receipts: list[Receipt] = [await arrival(receipt) for _, receipt in calls]
             if own:
                 slot.note_memory(receipts[-1].memory)
                 self._pass_on(batch, receipts[-1].warnings)

@@ -7,6 +7,7 @@ request they vanish with the driver, so a killed run leaves no machines running.
 import asyncio
 import uuid
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any
 
@@ -25,6 +26,18 @@ Call = tuple[ray.ObjectRef, ray.ObjectRef]
 
 _LEAK_BYTES = 5e8
 """A worker that has grown by this much since its first batch is replaced."""
+
+
+async def arrival(ref: ray.ObjectRef) -> Any:
+    """The object's value. Cancelling `await ref` would cancel a future that Ray's client later sets."""
+    relay = Future[Future]()
+
+    def pass_on(finished: Future) -> None:
+        if relay.set_running_or_notify_cancel():
+            relay.set_result(finished)
+
+    ref.future().add_done_callback(pass_on)
+    return (await asyncio.wrap_future(relay)).result()
 
 
 class Slot:
@@ -62,7 +75,7 @@ class Slot:
 
     async def started(self) -> None:
         """Wait for the process of users' code, whose start is not part of a unit's time."""
-        await self._own_code_ready
+        await arrival(self._own_code_ready)
 
     def note_memory(self, memory: int) -> None:
         """Give users' code a fresh process if it leaks."""
@@ -145,6 +158,6 @@ class Pool:
         self._runtime_env = {**self._runtime_env, "env_vars": variables}
 
     async def _admit(self, slot: Slot) -> None:
-        await slot.group.ready()
+        await arrival(slot.group.ready())
         del self._pending[slot]
         self._idle.put_nowait(slot)

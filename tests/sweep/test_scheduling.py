@@ -176,6 +176,34 @@ def test_a_slow_method_is_stored_as_it_goes_and_lets_a_short_run_through(harness
     assert_frame_equal(read_table(tmp_path / "short", "estimation"), harness.without_ray(short, "estimation"))
 
 
+GIVING_UP = """
+import asyncio, sys, time, uuid
+from study.sweep.cluster import connect
+from study.sweep.plan import Needs
+from study.sweep.pool import Pool, arrival
+
+async def give_up_on_a_slot_and_a_task():
+    pool = Pool(Needs(), {}, lambda: uuid.uuid4().hex)
+    pool.resize(3)  # One more than the cluster has.
+    slot = await pool.acquire()
+    try:
+        await asyncio.wait_for(arrival(slot.run(False, time.sleep, 1e4)[1]), 0.1)
+    except TimeoutError:
+        print("timed out")
+    pool.resize(0)
+    pool.release(slot)
+
+with connect(sys.argv[1]):
+    asyncio.run(give_up_on_a_slot_and_a_task())
+"""
+
+
+def test_giving_up_a_wait_through_rays_client_is_silent(cluster):
+    command = [sys.executable, "-c", GIVING_UP, cluster.client]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert (done.stdout, "Traceback" in done.stderr) == ("timed out\n", False), done.stderr
+
+
 def test_a_unit_that_no_node_can_hold_is_refused_by_a_dry_run(cluster, tmp_path):
     (design := tmp_path / "design.toml").write_text(
         "[grid]\nnodes = 200\nparents = 2\nhorizon = 100\n[methods]\nestimators = 'sparse'\npredictors = []"
