@@ -24,6 +24,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any
 
+from study.collector import expect_own_code
 from study.errors import StudyError
 
 _REFERENCE = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
@@ -238,9 +239,11 @@ def _leads_to(name: str, thing: object) -> bool:
 
 def _import(location: str) -> Any:
     module_name, _, attribute = location.partition(":")
-    # `python -m` looks in the current folder, but an installed script does not.
-    if "" not in sys.path and not module_name.startswith("study."):
-        sys.path.insert(0, "")
+    if not module_name.startswith("study."):
+        expect_own_code()
+        # `python -m` looks in the current folder, but an installed script does not.
+        if "" not in sys.path:
+            sys.path.insert(0, "")
     try:
         module = importlib.import_module(module_name)
     except Exception as error:

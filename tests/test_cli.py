@@ -29,6 +29,27 @@ def test_an_error_is_one_plain_line(study_command, tmp_path):
     assert result.stderr == "error: grid.sigma should be greater than or equal to 0, not -1\n"
 
 
+NOTER = """
+from jobs.examples.recency import Recency
+
+class Noter(Recency):
+    notes = open("notes.txt", "w")
+    notes.write("never closed")
+"""
+
+
+@pytest.mark.parametrize(
+    "command", ["run design.toml --out out --no-ray --dry-run", "evaluate events.csv --predictor noter:Noter"]
+)
+def test_a_file_that_a_users_code_leaves_open_is_flushed(study_command, tmp_path, command):
+    (tmp_path / "noter.py").write_text(NOTER)
+    (tmp_path / "design.toml").write_text("[methods]\npredictors = 'noter:Noter'")
+    rows = "".join(f"{time % 7},{time % 5},{time}\n" for time in range(100))
+    (tmp_path / "events.csv").write_text(f"src,dst,time\n{rows}")
+    result = study_command(*command.split(), cwd=tmp_path)
+    assert (result.returncode, (tmp_path / "notes.txt").read_text()) == (0, "never closed"), result.stderr
+
+
 def test_every_public_name_exists():
     assert [getattr(study, name).__name__ for name in study.__all__] == study.__all__
 

@@ -1,6 +1,5 @@
 """The `study` command."""
 
-import gc
 import sys
 from typing import Any
 
@@ -8,6 +7,7 @@ import typer
 from typer.core import TyperGroup
 
 from study.cli import check, diagnose, download, evaluate, exchange, fit, serve, servers, studies, twin
+from study.collector import collect_rarely
 from study.errors import StudyError
 from study.terminal import printable
 
@@ -43,8 +43,7 @@ for group in (studies, servers, evaluate, check, diagnose, download, serve, exch
 
 
 def main() -> None:
-    # Collecting every 700 objects would add a fifth to the time that imports take.
-    gc.set_threshold(100_000)
+    collect_rarely()
     try:
         app(prog_name="study")
     except (StudyError, OSError) as error:

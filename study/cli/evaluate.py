@@ -1,6 +1,5 @@
 """Commands that rank links on a stream."""
 
-import gc
 import json
 import math
 import sys
@@ -94,8 +93,6 @@ def evaluate(
     from study.scoring.comparison import compare
     from study.scoring.protocols import choose_protocol
 
-    # Collecting the libraries' objects at exit would add an eighth to a short evaluation.
-    gc.freeze()
     results, optima = [], []
     # What a user's model prints must not end up in the JSON.
     with redirect_stdout(sys.stderr if as_json else sys.stdout):

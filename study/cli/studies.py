@@ -1,7 +1,5 @@
 """Commands that run studies and show their results."""
 
-import atexit
-import gc
 import shlex
 import sys
 from importlib.resources import files
@@ -60,8 +58,6 @@ def run(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what the run would take.")] = False,
 ) -> None:
     """Run, resume or extend a study."""
-    # Searching the libraries' objects for garbage at exit is much of a small study's time.
-    atexit.register(gc.freeze)
     from study.pipeline import run_study
     from study.sweep.homes import home_is_mlflow, results_folder
 

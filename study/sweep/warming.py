@@ -1,6 +1,5 @@
 """Compiling kernels while a private Ray starts, so that its workers find them in the cache."""
 
-import gc
 import hashlib
 import pickle
 import subprocess
@@ -10,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from study.collector import collect_rarely
 from study.compiled import cache_folder
 from study.progress import Progress
 from study.sweep import work
@@ -59,5 +59,5 @@ def _start(sample: HistoryBatch) -> subprocess.Popen:
 
 
 if __name__ == "__main__":
-    gc.set_threshold(100_000)
+    collect_rarely()
     work.compute(pickle.load(sys.stdin.buffer))
