@@ -72,9 +72,10 @@ head_setup_commands:
 worker_setup_commands: []
 head_start_ray_commands:
   - ray stop
+  # With gRPC's fork support, the head fails some ray:// connections.
   - >-
-    ray start --head --port=6379 --num-cpus=0 --dashboard-host=127.0.0.1 --disable-usage-stats
-    --autoscaling-config=~/ray_bootstrap_config.yaml
+    GRPC_ENABLE_FORK_SUPPORT=0 ray start --head --port=6379 --num-cpus=0 --dashboard-host=127.0.0.1
+    --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop
   - ray start --address=$RAY_HEAD_IP:6379

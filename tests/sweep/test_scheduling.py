@@ -81,6 +81,7 @@ def head(harness, tmp_path_factory):
     folder, client_port = tmp_path_factory.mktemp("cluster"), harness.free_port()
     (folder / "methods.py").write_text(f"FOLDER = {str(folder)!r}{METHODS}")
     variables = harness.loopback(folder / "home") | {
+        "GRPC_ENABLE_FORK_SUPPORT": "0",
         "RAY_health_check_period_ms": "1000",
         "RAY_enable_worker_prestart": "0",
         "RAY_prestart_worker_first_driver": "0",
