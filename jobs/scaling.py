@@ -10,17 +10,18 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 from unittest.mock import patch
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+import click
 import numpy as np
 import polars as pl
-import typer
 from matplotlib.figure import Figure
 
 import study
+from study.cli.app import Command
 from study.cli.progress import progress_bar
 from study.results import tracking
 from study.results.local_mlflow import local_uri
@@ -145,15 +146,18 @@ def log(table: pl.DataFrame, projection: dict[str, float], folder: Path, uri: st
     tracking.update_run(client, parent, {}, projection)
 
 
-def main(
-    out: Annotated[str, typer.Option(help="A folder for scaling.csv, scaling.png and mlflow.db.")],
-    cores: Annotated[str, typer.Option(help="The core counts to try.")] = "1,2",
-    models: Annotated[
-        int, typer.Option(min=1, help="Models per grid point and core, at the most cores.")
-    ] = 550,
-    address: Annotated[str | None, typer.Option(help="Scale over this cluster's CPUs.")] = None,
-    tracking_uri: str | None = None,
-) -> None:
+@click.command(cls=Command, context_settings={"show_default": True})
+@click.option("--out", required=True, help="A folder for scaling.csv, scaling.png and mlflow.db.")
+@click.option("--cores", default="1,2", help="The core counts to try.")
+@click.option(
+    "--models",
+    type=click.IntRange(min=1),
+    default=550,
+    help="Models per grid point and core, at the most cores.",
+)
+@click.option("--address", help="Scale over this cluster's CPUs.")
+@click.option("--tracking-uri")
+def main(out: str, cores: str, models: int, address: str | None, tracking_uri: str | None) -> None:
     """Strong scaling keeps the work fixed; weak scaling keeps the work per core fixed."""
     folder = results_folder(out, tracking_uri)
     counts = sorted(map(int, cores.split(",")))
@@ -181,4 +185,4 @@ def main(
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    main()

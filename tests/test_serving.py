@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from click.testing import CliRunner
 from filelock import FileLock
 from polars.testing import assert_frame_equal
-from typer.testing import CliRunner
 
 import study
 from study.cli.app import app, main

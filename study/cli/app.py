@@ -3,8 +3,7 @@
 import sys
 from typing import Any
 
-import typer
-from typer.core import TyperGroup
+import click
 
 from study.cli import check, diagnose, download, evaluate, exchange, fit, serve, servers, studies, twin
 from study.collector import collect_rarely
@@ -12,34 +11,48 @@ from study.errors import StudyError
 from study.terminal import printable
 
 SECTIONS = {
-    "Run a study": "init run report ui explore fetch replay",
-    "Score a model against an exact optimum": "check generate score twin",
-    "Score a model on real data": "evaluate diagnose export download",
-    "Use a predictor": "train update top",
-    "Analyse contacts": "fit",
+    "Run a study": [
+        studies.init,
+        studies.run,
+        studies.report,
+        servers.ui,
+        servers.explore,
+        studies.fetch,
+        studies.replay,
+    ],
+    "Score a model against an exact optimum": [check.check, exchange.generate, exchange.score, twin.twin],
+    "Score a model on real data": [evaluate.evaluate, diagnose.diagnose, diagnose.export, download.download],
+    "Use a predictor": [serve.train, serve.update, serve.top],
+    "Analyse contacts": [fit.fit],
 }
 
 
-class _Sections(TyperGroup):
-    def format_commands(self, ctx: Any, formatter: Any) -> None:
+class Command(click.Command):
+    """Click would exit with 1 on Ctrl-C, like a failure, and quote extra arguments unescaped."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(130)
+        except click.UsageError as error:
+            raise click.UsageError(printable(error.format_message()), error.ctx) from None
+
+
+class _Sections(Command, click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, self.commands))
-        for title, names in SECTIONS.items():
-            listed = [(name, self.commands[name]) for name in names.split()]
+        for title, commands in SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(name.ljust(width), own.get_short_help_str(200)) for name, own in listed])
+                formatter.write_dl([(f"{own.name:{width}}", own.get_short_help_str(200)) for own in commands])
 
 
-app = typer.Typer(
-    cls=_Sections,
+app = _Sections(
+    commands=[command for commands in SECTIONS.values() for command in commands],
     help="Separate what a temporal link predictor failed to learn from what nobody could have predicted.",
     epilog="Example: study run --out results/paper",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+    context_settings={"show_default": True},
 )
-for group in (studies, servers, evaluate, check, diagnose, download, serve, exchange, fit, twin):
-    app.add_typer(group.commands)
 
 
 def main() -> None:

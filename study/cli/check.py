@@ -1,20 +1,16 @@
 """The command that tries a user's own part."""
 
-from typing import Annotated, Literal
-
-import typer
-
-commands = typer.Typer()
+import click
 
 
-@commands.command(epilog="Example: study check 'my_model:Recency(popularity_weight=0.1)'")
-def check(
-    name: Annotated[str, typer.Argument(metavar="MODULE:NAME", help="Your class or function.")],
-    role: Annotated[
-        Literal["predictor", "estimator", "mechanism"] | None,
-        typer.Option(help="By default, told from its methods and arguments."),
-    ] = None,
-) -> None:
+@click.command(epilog="Example: study check 'my_model:Recency(popularity_weight=0.1)'")
+@click.argument("name", metavar="MODULE:NAME", help="Your class or function.")
+@click.option(
+    "--role",
+    type=click.Choice(["predictor", "estimator", "mechanism"]),
+    help="By default, told from its methods and arguments.",
+)
+def check(name: str, role: str | None) -> None:
     """Try your own predictor, estimator or mechanism on a small case."""
     from study.mechanisms.checks import check_estimator, check_mechanism, role_of
     from study.scoring.check import check_predictor

@@ -4,67 +4,54 @@ import json
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
-from study.cli.evaluate import (
-    Bipartite,
-    Columns,
-    DataRoot,
-    Json,
-    Negatives,
-    ProtocolName,
-    ProtocolSchedule,
-    SkipBadRows,
-)
+from study.cli import options
 from study.cli.progress import progress_bar
 from study.errors import StudyError
 from study.terminal import printable
 
-commands = typer.Typer()
-
-Data = Annotated[
-    str,
-    typer.Argument(
-        metavar="DATA", help="An edge list, a benchmark, or a folder from export, diagnose, generate or twin."
-    ),
-]
-Seed = Annotated[
-    int | None, typer.Option(min=0, metavar="N", help="For the negatives and the fits. Default: 0.")
-]
+_data = click.argument(
+    "data", help="An edge list, a benchmark, or a folder from export, diagnose, generate or twin."
+)
+_seed = options.seed(default=None, help="For the negatives and the fits. Default: 0.")
 
 
-@commands.command(epilog="Example: study diagnose messages.csv --predictor counts --out diagnosis")
+@click.command(epilog="Example: study diagnose messages.csv --predictor counts --out diagnosis")
+@_data
+@options.out(help="For report.html, queries.parquet and kept scores.")
+@options.predictors(help="As for evaluate; counts if there is no other model. Repeat it to compare several.")
+@click.option(
+    "--scores",
+    multiple=True,
+    metavar="[LABEL=]FILE",
+    help="Columns query, candidate and score, for the rows of an export. Repeat it for more models.",
+)
+@options.protocol
+@options.protocol_schedule
+@options.negatives
+@options.columns
+@options.bipartite
+@options.skip_bad_rows
+@_seed
+@options.data_root
+@options.as_json
 def diagnose(
-    data: Data,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="For report.html, queries.parquet and kept scores.")
-    ] = None,
-    predictors: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--predictor",
-            metavar="NAME",
-            help="As for evaluate; counts if there is no other model. Repeat it to compare several.",
-        ),
-    ] = None,
-    scores: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="[LABEL=]FILE",
-            help="Columns query, candidate and score, for the rows of an export. Repeat it for more models.",
-        ),
-    ] = None,
-    protocol: ProtocolName = None,
-    schedule: ProtocolSchedule = None,
-    negatives: Negatives = None,
-    columns: Columns = None,
-    bipartite: Bipartite = None,
-    skip_bad_rows: SkipBadRows = False,
-    seed: Seed = None,
-    data_root: DataRoot = None,
-    as_json: Json = False,
+    data: str,
+    out: Path | None,
+    predictors: tuple[str, ...],
+    scores: tuple[str, ...],
+    protocol: str | None,
+    schedule: str | None,
+    negatives: str | None,
+    columns: str | None,
+    bipartite: bool | None,
+    skip_bad_rows: bool,
+    seed: int | None,
+    data_root: Path | None,
+    as_json: bool,
 ) -> None:
     """Say how much of a model's loss was avoidable, and what it misses."""
     from study import diagnosing
@@ -76,7 +63,7 @@ def diagnose(
     # What a user's model prints must not end up in the JSON.
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
         choose_protocol(protocol, schedule, negatives)
-        files = _labelled_files(scores or [])
+        files = _labelled_files(scores)
         entries = list_models(predictors, files, diagnosing.task_folder(data))
         if out is not None:
             diagnosing.check_diagnosis_folder(out, entries)
@@ -108,20 +95,32 @@ def diagnose(
         print(f"\nReport: {printable(str(out / 'report.html'))}")
 
 
-@commands.command(epilog="Example: study export messages.csv --negatives uniform:100 --out task")
+@click.command(epilog="Example: study export messages.csv --negatives uniform:100 --out task")
+@_data
+@options.out(required=True, help="For the events, nodes and candidates.")
+@click.option("--format", default="parquet", metavar="parquet|csv", help="The tables' file format.")
+@options.protocol
+@options.protocol_schedule
+@options.negatives
+@options.columns
+@options.bipartite
+@options.skip_bad_rows
+@click.option("--extra", is_flag=True, help="Keep the file's other columns too.")
+@_seed
+@options.data_root
 def export(
-    data: Data,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For the events, nodes and candidates.")],
-    format: Annotated[str, typer.Option(metavar="parquet|csv", help="The tables' file format.")] = "parquet",
-    protocol: ProtocolName = None,
-    schedule: ProtocolSchedule = None,
-    negatives: Negatives = None,
-    columns: Columns = None,
-    bipartite: Bipartite = None,
-    skip_bad_rows: SkipBadRows = False,
-    extra: Annotated[bool, typer.Option("--extra", help="Keep the file's other columns too.")] = False,
-    seed: Seed = None,
-    data_root: DataRoot = None,
+    data: str,
+    out: Path,
+    format: str,
+    protocol: str | None,
+    schedule: str | None,
+    negatives: str | None,
+    columns: str | None,
+    bipartite: bool | None,
+    skip_bad_rows: bool,
+    extra: bool,
+    seed: int | None,
+    data_root: Path | None,
 ) -> None:
     """Write a stream's split and candidates, for a model trained elsewhere."""
     from study.diagnosing import export_candidates
@@ -162,9 +161,9 @@ def _read(
     return events
 
 
-def _labelled_files(options: list[str]) -> dict[str, str]:
+def _labelled_files(scores: tuple[str, ...]) -> dict[str, str]:
     files: dict[str, str] = {}
-    for option in options:
+    for option in scores:
         label, equals, file = option.partition("=")
         if not equals or Path(option).is_file():
             label, file = Path(option).stem, option

@@ -1,20 +1,17 @@
 """The command that fetches a benchmark."""
 
-from typing import Annotated
+from pathlib import Path
 
-import typer
+import click
 
-from study.cli.evaluate import DataRoot
+from study.cli import options
 from study.cli.progress import progress_bar
 
-commands = typer.Typer()
 
-
-@commands.command(epilog="Example: study download tgbl-wiki --data-root datasets")
-def download(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A benchmark, such as tgbl-wiki or Yelp.")],
-    data_root: DataRoot = None,
-) -> None:
+@click.command(epilog="Example: study download tgbl-wiki --data-root datasets")
+@click.argument("name", help="A benchmark, such as tgbl-wiki or Yelp.")
+@options.data_root
+def download(name: str, data_root: Path | None) -> None:
     """Fetch a benchmark from its publisher, whose terms apply to it, and make it ready to load."""
     from study.streams.reading.benchmarks import load_benchmark
 

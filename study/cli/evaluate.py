@@ -5,86 +5,50 @@ import math
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
+from study.cli import options
 from study.cli.progress import progress_bar
 from study.terminal import printable
 
 if TYPE_CHECKING:
     from study.scoring.records import Comparison, Evaluation
 
-commands = typer.Typer()
 
-Data = Annotated[str, typer.Argument(metavar="DATA", help="An edge list, or a benchmark such as tgbl-wiki.")]
-Schedule = Annotated[
-    str, typer.Option(metavar="strict|event|batch:N", help="When a scored event joins the history.")
-]
-ProtocolName = Annotated[
-    str | None,
-    typer.Option(
-        "--protocol",
-        metavar="tgb|dyglib",
-        help="That leaderboard's schedule, negatives and metrics. Other options override it.",
-    ),
-]
-ProtocolSchedule = Annotated[
-    str | None,
-    typer.Option(
-        metavar="strict|event|batch:N",
-        help="When a scored event joins the history. By default the protocol's, or strict.",
-    ),
-]
-Negatives = Annotated[
-    str | None,
-    typer.Option(
-        metavar="RULE",
-        help="all, uniform:N, historical:N, unfiltered or official. By default a benchmark's official "
-        "lists, and historical:1000 for a file.",
-    ),
-]
-Columns = Annotated[
-    str | None, typer.Option(metavar="SRC,DST,TIME", help="The columns, by name or 1-based position.")
-]
-Bipartite = Annotated[
-    bool | None,
-    typer.Option(
-        "--bipartite/--no-bipartite",
-        help="Keep equal source and destination ids apart. By default only where the file says so.",
-    ),
-]
-SkipBadRows = Annotated[
-    bool, typer.Option("--skip-bad-rows", help="Leave out and count the rows that cannot be read.")
-]
-Seed = Annotated[int, typer.Option(min=0, metavar="N", help="For the negatives and the fit.")]
-DataRoot = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder that holds benchmarks.")]
-Json = Annotated[bool, typer.Option("--json", help="Print only a JSON list.")]
-
-
-@commands.command(epilog="Example: study evaluate messages.csv --predictor counts --predictor edgebank")
+@click.command(epilog="Example: study evaluate messages.csv --predictor counts --predictor edgebank")
+@options.data
+@options.predictors(
+    help="counts (the default), counts-plus, edgebank, edgebank-window, poptrack, base3, heuristic, or "
+    "module:Class, with any settings as in 'counts(depth=3)'. Repeat it to compare several on the same "
+    "candidates."
+)
+@options.protocol
+@options.protocol_schedule
+@options.negatives
+@options.columns
+@options.bipartite
+@options.skip_bad_rows
+@click.option(
+    "--runs", type=click.IntRange(min=1), default=1, metavar="N", help="Runs, with consecutive seeds."
+)
+@options.seed(help="For the negatives and the fit.")
+@options.data_root
+@options.as_json
 def evaluate(
-    data: Data,
-    predictors: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--predictor",
-            metavar="NAME",
-            help="counts (the default), counts-plus, edgebank, edgebank-window, poptrack, base3, heuristic, "
-            "or module:Class, with any settings as in 'counts(depth=3)'. Repeat it to compare several on "
-            "the same candidates.",
-        ),
-    ] = None,
-    protocol: ProtocolName = None,
-    schedule: ProtocolSchedule = None,
-    negatives: Negatives = None,
-    columns: Columns = None,
-    bipartite: Bipartite = None,
-    skip_bad_rows: SkipBadRows = False,
-    runs: Annotated[int, typer.Option(min=1, metavar="N", help="Runs, with consecutive seeds.")] = 1,
-    seed: Seed = 0,
-    data_root: DataRoot = None,
-    as_json: Json = False,
+    data: str,
+    predictors: tuple[str, ...],
+    protocol: str | None,
+    schedule: str | None,
+    negatives: str | None,
+    columns: str | None,
+    bipartite: bool | None,
+    skip_bad_rows: bool,
+    runs: int,
+    seed: int,
+    data_root: Path | None,
+    as_json: bool,
 ) -> None:
     """Fit link predictors on a stream and rank its last 15% of events."""
     from study.mechanisms.copying.evaluation import evaluate_with_oracle, load_with_oracle

@@ -3,68 +3,77 @@
 import json
 import math
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
+from study.cli import options
 from study.errors import StudyError
 
-commands = typer.Typer()
 
-
-@commands.command(epilog="Example: study generate --out graph --nodes 6 --parents 3 --sigma 2")
+@click.command(epilog="Example: study generate --out graph --nodes 6 --parents 3 --sigma 2")
+@options.out(required=True, help="A new folder.")
+@click.option(
+    "--mechanism",
+    default="causal",
+    metavar="NAME",
+    help="causal, copying, the folder of a twin, or module:name.",
+)
+@click.option(
+    "--set",
+    "values",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="One of the mechanism's grid keys. Repeat it for more.",
+)
+@click.option("--nodes", type=int, help="For causal, 5 by default.")
+@click.option("--objects", type=int, help="Edges that share one are linked. Default: 20.")
+@click.option("--p", type=float, help="An edge's chance of holding each object. Default: 0.5.")
+@click.option("--parents", type=float, help="Expected parents per edge, in place of --p.")
+@click.option("--sigma", type=float, help="Deviation of the causal weights. Default: 2.")
+@click.option("--horizon", type=float, help="Length of the history. Default: 10,000.")
+@click.option("--rate", type=float, help="Triggers per edge and unit of time. Default: 0.5.")
+@click.option("--noise", type=float, help="Share of edges that lose their parents.")
+@click.option("--negatives", default="all", metavar="all|uniform:N", help="Each query's candidates.")
+@options.seed(help="Every random draw follows from it.")
+@click.option("--format", default="csv", metavar="csv|parquet", help="The tables' file format.")
 def generate(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")],
-    mechanism: Annotated[
-        str, typer.Option(metavar="NAME", help="causal, copying, the folder of a twin, or module:name.")
-    ] = "causal",
-    values: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--set", metavar="KEY=VALUE", help="One of the mechanism's grid keys. Repeat it for more."
-        ),
-    ] = None,
-    nodes: Annotated[int | None, typer.Option(help="For causal, 5 by default.")] = None,
-    objects: Annotated[int | None, typer.Option(help="Edges that share one are linked. Default: 20.")] = None,
-    p: Annotated[
-        float | None, typer.Option(help="An edge's chance of holding each object. Default: 0.5.")
-    ] = None,
-    parents: Annotated[float | None, typer.Option(help="Expected parents per edge, in place of --p.")] = None,
-    sigma: Annotated[float | None, typer.Option(help="Deviation of the causal weights. Default: 2.")] = None,
-    horizon: Annotated[float | None, typer.Option(help="Length of the history. Default: 10,000.")] = None,
-    rate: Annotated[
-        float | None, typer.Option(help="Triggers per edge and unit of time. Default: 0.5.")
-    ] = None,
-    noise: Annotated[float | None, typer.Option(help="Share of edges that lose their parents.")] = None,
-    negatives: Annotated[str, typer.Option(metavar="all|uniform:N", help="Each query's candidates.")] = "all",
-    seed: Annotated[int, typer.Option(min=0, help="Every random draw follows from it.")] = 0,
-    format: Annotated[str, typer.Option(metavar="csv|parquet", help="The tables' file format.")] = "csv",
+    out: Path,
+    mechanism: str,
+    values: tuple[str, ...],
+    negatives: str,
+    seed: int,
+    format: str,
+    **grid: float | None,
 ) -> None:
     """Export a generated stream, with its truth kept apart."""
     from study.mechanisms.exchange.generation import generate_export
     from study.resolver import parse_settings
 
-    options = {"nodes": nodes, "objects": objects, "p": p, "parents": parents, "sigma": sigma}
-    options |= {"horizon": horizon, "rate": rate, "noise": noise}
-    point = {key: value for key, value in options.items() if value is not None}
-    point |= parse_settings(", ".join(values or []))
+    point = {key: value for key, value in grid.items() if value is not None}
+    point |= parse_settings(", ".join(values))
     sizes = generate_export(mechanism, point, out, format=format, negatives=negatives, seed=seed)
     print(f"Events: {', '.join(f'{size:,} {part}' for part, size in sizes.items())}")
     print(f"Train on {out / f'events.{format}'} and score the rows of {out / f'candidates.{format}'}.")
     print(f"Keep {out / 'truth'} from the model. Then: study score {out} PREDICTIONS")
 
 
-@commands.command(epilog="Example: study score graph predictions.csv --influence influence.csv")
-def score(
-    graph: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `study generate` wrote.")],
-    predictions: Annotated[
-        Path | None, typer.Argument(help="Columns query, candidate, and score or probability.")
-    ] = None,
-    influence: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Columns parent, child and theta, or a square .npy.")
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
-) -> None:
+@click.command(epilog="Example: study score graph predictions.csv --influence influence.csv")
+@click.argument("graph", type=options.PATH, metavar="DIR", help="A folder that `study generate` wrote.")
+@click.argument(
+    "predictions",
+    type=options.PATH,
+    required=False,
+    help="Columns query, candidate, and score or probability.",
+)
+@click.option(
+    "--influence",
+    type=options.PATH,
+    metavar="FILE",
+    help="Columns parent, child and theta, or a square .npy.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def score(graph: Path, predictions: Path | None, influence: Path | None, as_json: bool) -> None:
     """Score predictions made elsewhere against the true optimum."""
     from study.mechanisms.causal.export import score_influence
     from study.mechanisms.exchange.scoring import score_predictions

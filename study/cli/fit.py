@@ -2,11 +2,11 @@
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
-from study.cli.evaluate import SkipBadRows
+from study.cli import options
 from study.cli.progress import progress_bar
 from study.report.text import within
 from study.terminal import printable
@@ -15,42 +15,43 @@ if TYPE_CHECKING:
     from study.influence.held_out import HeldOut
     from study.influence.result import Influence
 
-commands = typer.Typer()
-
 LINKS_SHOWN = 5
 
 
-@commands.command(epilog="Example: study fit contacts.csv --out influence")
+@click.command(epilog="Example: study fit contacts.csv --out influence")
+@click.argument("file", type=options.PATH, help="Intervals, calls with durations, or contacts.")
+@options.out(help="By default FILE's name with -influence, in this folder.")
+@click.option(
+    "--columns",
+    metavar="U,V,START,END",
+    help="By name or 1-based position. Also U,V,START,+DURATION or U,V,TIME.",
+)
+@click.option("--width", type=float, metavar="W", help="A contact at time t covers [t - W, t].")
+@options.skip_bad_rows
+@click.option(
+    "--min-changes", default=20, metavar="N", help="Fit no links for edges that start or end fewer times."
+)
+@click.option(
+    "--max-edges", default=100, metavar="N", help="Fit links between at most this many edges, the busiest."
+)
+@click.option(
+    "--prior-scale", default=2.5, metavar="S", help="The deviation of each link's prior, in log-odds."
+)
+@click.option(
+    "--memory/--no-memory",
+    default=True,
+    help="Allow for each edge's own bursts, which otherwise pass for influence.",
+)
 def fit(
-    file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="Intervals, calls with durations, or contacts.")
-    ],
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="By default FILE's name with -influence, in this folder."),
-    ] = None,
-    columns: Annotated[
-        str | None,
-        typer.Option(
-            metavar="U,V,START,END", help="By name or 1-based position. Also U,V,START,+DURATION or U,V,TIME."
-        ),
-    ] = None,
-    width: Annotated[
-        float | None, typer.Option(metavar="W", help="A contact at time t covers [t - W, t].")
-    ] = None,
-    skip_bad_rows: SkipBadRows = False,
-    min_changes: Annotated[
-        int, typer.Option(metavar="N", help="Fit no links for edges that start or end fewer times.")
-    ] = 20,
-    max_edges: Annotated[
-        int, typer.Option(metavar="N", help="Fit links between at most this many edges, the busiest.")
-    ] = 100,
-    prior_scale: Annotated[
-        float, typer.Option(metavar="S", help="The deviation of each link's prior, in log-odds.")
-    ] = 2.5,
-    memory: Annotated[
-        bool, typer.Option(help="Allow for each edge's own bursts, which otherwise pass for influence.")
-    ] = True,
+    file: Path,
+    out: Path | None,
+    columns: str | None,
+    width: float | None,
+    skip_bad_rows: bool,
+    min_changes: int,
+    max_edges: int,
+    prior_scale: float,
+    memory: bool,
 ) -> None:
     """Estimate what starts and ends contacts, and which edges influence which."""
     from study.influence.files import CAVEAT, FILES, check_folder, write_influence
@@ -72,7 +73,7 @@ def fit(
     pictures = render_influence(influence.effects, influence.links, influence.check, influence.rhythm)
     write_influence(influence, pictures, out)
     lines = [influence.reading, *_effects(influence), *_links(influence), CAVEAT]
-    typer.echo("\n".join(map(printable, [*lines, f"Wrote {', '.join(FILES)} to {out}"])))
+    click.echo("\n".join(map(printable, [*lines, f"Wrote {', '.join(FILES)} to {out}"])))
 
 
 def _effects(influence: "Influence") -> list[str]:

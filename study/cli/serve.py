@@ -3,21 +3,11 @@
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
-from study.cli.evaluate import (
-    Bipartite,
-    Columns,
-    Data,
-    DataRoot,
-    Json,
-    Negatives,
-    Schedule,
-    Seed,
-    SkipBadRows,
-)
+from study.cli import options
 from study.cli.progress import progress_bar
 from study.errors import StudyError
 from study.terminal import printable
@@ -25,28 +15,42 @@ from study.terminal import printable
 if TYPE_CHECKING:
     import polars as pl
 
-commands = typer.Typer()
-
-Saved = Annotated[
-    Path, typer.Argument(metavar="FILE", exists=True, dir_okay=False, help="A saved predictor.")
-]
+_saved = click.argument(
+    "file", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="A saved predictor."
+)
 
 
-@commands.command(epilog="Example: study train messages.csv --save messages.predictor")
+@click.command(epilog="Example: study train messages.csv --save messages.predictor")
+@options.data
+@click.option(
+    "--save", type=options.PATH, required=True, metavar="FILE", help="Where to write the predictor."
+)
+@click.option("--predictor", default="counts", metavar="NAME", help="Any built-in predictor.")
+@click.option(
+    "--schedule",
+    default="strict",
+    metavar="strict|event|batch:N",
+    help="When a scored event joins the history.",
+)
+@options.negatives
+@options.columns
+@options.bipartite
+@options.skip_bad_rows
+@options.seed(help="For the negatives and the fit.")
+@options.data_root
+@click.option("--replace", is_flag=True, help="Replace a saved predictor, and the events fed to it.")
 def train(
-    data: Data,
-    save: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the predictor.")],
-    predictor: Annotated[str, typer.Option(metavar="NAME", help="Any built-in predictor.")] = "counts",
-    schedule: Schedule = "strict",
-    negatives: Negatives = None,
-    columns: Columns = None,
-    bipartite: Bipartite = None,
-    skip_bad_rows: SkipBadRows = False,
-    seed: Seed = 0,
-    data_root: DataRoot = None,
-    replace: Annotated[
-        bool, typer.Option("--replace", help="Replace a saved predictor, and the events fed to it.")
-    ] = False,
+    data: str,
+    save: Path,
+    predictor: str,
+    schedule: str,
+    negatives: str | None,
+    columns: str | None,
+    bipartite: bool | None,
+    skip_bad_rows: bool,
+    seed: int,
+    data_root: Path | None,
+    replace: bool,
 ) -> None:
     """Fit a predictor as `study evaluate` does, and save it with all the events."""
     from study.serving.fitted import fit_predictor
@@ -67,18 +71,18 @@ def train(
     print(f"Saved {predictor} to {printable(str(save))}")
 
 
-@commands.command(epilog="Example: study update messages.predictor today.csv")
+@click.command(epilog="Example: study update messages.predictor today.csv")
+@_saved
+@click.argument("new_events", type=options.PATH, help="An edge list of later events.")
+@click.option(
+    "--columns", metavar="SRC,DST,TIME", help="Names or positions, if not those that training read."
+)
+@options.skip_bad_rows
+@click.option(
+    "--allow-repeats", is_flag=True, help="Add events that equal known ones at the last known time."
+)
 def update(
-    file: Saved,
-    new_events: Annotated[Path, typer.Argument(metavar="NEW_EVENTS", help="An edge list of later events.")],
-    columns: Annotated[
-        str | None,
-        typer.Option(metavar="SRC,DST,TIME", help="Names or positions, if not those that training read."),
-    ] = None,
-    skip_bad_rows: SkipBadRows = False,
-    allow_repeats: Annotated[
-        bool, typer.Option("--allow-repeats", help="Add events that equal known ones at the last known time.")
-    ] = False,
+    file: Path, new_events: Path, columns: str | None, skip_bad_rows: bool, allow_repeats: bool
 ) -> None:
     """Add later events to a saved predictor, without refitting it."""
     from study.serving.saved import update_saved
@@ -90,26 +94,24 @@ def update(
     print(f"{printable(str(file))} now holds {len(events):,} events and {events.nodes:,} nodes")
 
 
-@commands.command(epilog="Example: study top messages.predictor alice -k 5")
+@click.command(epilog="Example: study top messages.predictor alice -k 5")
+@_saved
+@click.argument("source", required=False, help="An id. An unknown one gets popular destinations.")
+@click.option("--all", "every_source", is_flag=True, help="Answer for every source.")
+@click.option("--new-only", is_flag=True, help="Leave out the destinations that the source has had.")
+@click.option("-k", type=click.IntRange(min=1), default=10, metavar="N", help="How many destinations.")
+@click.option("--time", metavar="WHEN", help="A number or a date; by default the last event's time.")
+@options.out(metavar="TABLE", help="Write source, destination and score to a .csv or .parquet file.")
+@options.as_json
 def top(
-    file: Saved,
-    source: Annotated[
-        str | None,
-        typer.Argument(metavar="[SOURCE]", help="An id. An unknown one gets popular destinations."),
-    ] = None,
-    every_source: Annotated[bool, typer.Option("--all", help="Answer for every source.")] = False,
-    new_only: Annotated[
-        bool, typer.Option("--new-only", help="Leave out the destinations that the source has had.")
-    ] = False,
-    k: Annotated[int, typer.Option("-k", min=1, metavar="N", help="How many destinations.")] = 10,
-    time: Annotated[
-        str | None, typer.Option(metavar="WHEN", help="A number or a date; by default the last event's time.")
-    ] = None,
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="TABLE", help="Write source, destination and score to a .csv or .parquet file."),
-    ] = None,
-    as_json: Json = False,
+    file: Path,
+    source: str | None,
+    every_source: bool,
+    new_only: bool,
+    k: int,
+    time: str | None,
+    out: Path | None,
+    as_json: bool,
 ) -> None:
     """List the likeliest destinations of one source, with each feature's contribution, or of all."""
     from study.serving.fitted import load_predictor

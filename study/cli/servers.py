@@ -4,18 +4,18 @@ import json
 import os
 import re
 import sys
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
 from urllib.parse import quote
 
-import typer
+import click
 
+from study.cli.options import PATH
 from study.errors import StudyError
 
-commands = typer.Typer()
+_port = partial(click.option, "--port", type=click.IntRange(1, 65535), metavar="N", help="On 127.0.0.1.")
 
-Port = Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")]
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the notebook inside the package, and a checkout beside it.
@@ -23,13 +23,16 @@ _DASHBOARDS = (_PACKAGE if (_PACKAGE / "dashboards").is_dir() else _PACKAGE.pare
 _MARIMO_OFFLINE = {"MARIMO_SERVER_SKIP_UPDATE_CHECK": "1", "MARIMO_TRACING": "false"}
 
 
-@commands.command(epilog="Example: study ui results/paper results/noise --port 5000")
-def ui(
-    places: Annotated[
-        list[str], typer.Argument(metavar="DIR... | URI", help="Studies' folders, or one MLflow database.")
-    ],
-    port: Port = 5000,
-) -> None:
+@click.command(epilog="Example: study ui results/paper results/noise --port 5000")
+@click.argument(
+    "places",
+    nargs=-1,
+    required=True,
+    metavar="DIR... | URI",
+    help="Studies' folders, or one MLflow database.",
+)
+@_port(default=5000)
+def ui(places: tuple[str, ...], port: int) -> None:
     """Open MLflow on one or more studies."""
     from study.pipeline import refresh_view
     from study.results.tracking import MLFLOW_QUIET, is_server, study_experiments
@@ -53,11 +56,12 @@ def ui(
     _serve("MLflow", f"{port}/#/{page}", command, MLFLOW_QUIET | {"MLFLOW_BACKEND_STORE_URI": uri})
 
 
-@commands.command(epilog="Example: study explore results/paper results/noise --port 2718")
-def explore(
-    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="One or more studies' folders.")],
-    port: Port = 2718,
-) -> None:
+@click.command(epilog="Example: study explore results/paper results/noise --port 2718")
+@click.argument(
+    "folders", type=PATH, nargs=-1, required=True, metavar="DIR...", help="One or more studies' folders."
+)
+@_port(default=2718)
+def explore(folders: tuple[Path, ...], port: int) -> None:
     """Filter, chart, compare and replay studies in a browser."""
     from study.results.folder import read_manifest
 

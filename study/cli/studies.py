@@ -4,10 +4,11 @@ import shlex
 import sys
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Literal
 
-import typer
+import click
 
+from study.cli import options
 from study.cli.dry_run import print_needs
 from study.cli.progress import progress_bar
 from study.errors import StudyError
@@ -16,17 +17,17 @@ from study.terminal import printable
 if TYPE_CHECKING:
     from study.pipeline import Outcome
 
-commands = typer.Typer()
-
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A study's folder.")]
-TrackingUri = Annotated[
-    str | None,
-    typer.Option(metavar="URI", help="An MLflow server or database. Default: mlflow.db in the folder."),
-]
+_folder = click.argument("folder", type=options.PATH, metavar="DIR", help="A study's folder.")
+_tracking_uri = click.option(
+    "--tracking-uri", metavar="URI", help="An MLflow server or database. Default: mlflow.db in the folder."
+)
 
 
-@commands.command(epilog="Example: study init design.toml")
-def init(path: Annotated[Path, typer.Argument(help="The file to write.")] = Path("design.toml")) -> None:
+@click.command(epilog="Example: study init design.toml")
+@click.argument(
+    "path", type=options.PATH, default="design.toml", help="The file to write. Default: design.toml."
+)
+def init(path: Path) -> None:
     """Write a commented design to start from."""
     if path.exists():
         raise StudyError(f"{path} exists: name another file")
@@ -34,28 +35,36 @@ def init(path: Annotated[Path, typer.Argument(help="The file to write.")] = Path
     print(f"Wrote {path}. Edit it, then: study run {shlex.quote(str(path))} --out results/first")
 
 
-@commands.command(epilog="Example: study run design.toml --out results/first --cpus 4")
+@click.command(epilog="Example: study run design.toml --out results/first --cpus 4")
+@click.argument(
+    "design",
+    type=options.PATH,
+    required=False,
+    help="A TOML design. Default: the folder's own, or the first paper's.",
+)
+@options.out(type=str, required=True, help="The folder for the results.")
+@click.option("--cpus", type=int, metavar="N", help="Use at most this many CPUs.")
+@click.option("--address", metavar="HOST:PORT", help="A Ray cluster to join. Default: a private local one.")
+@_tracking_uri
+@click.option(
+    "--ray/--no-ray", default=True, help="--no-ray runs in this process, for debugging and small work."
+)
+@click.option(
+    "--changed-code",
+    type=click.Choice(["refuse", "recompute", "keep"]),
+    default="refuse",
+    help="What to do with stored rows of your own methods or mechanism if their code changed.",
+)
+@click.option("--dry-run", is_flag=True, help="Only say what the run would take.")
 def run(
-    out: Annotated[str, typer.Option(metavar="DIR", help="The folder for the results.")],
-    design: Annotated[
-        Path | None, typer.Argument(help="A TOML design. Default: the folder's own, or the first paper's.")
-    ] = None,
-    cpus: Annotated[int | None, typer.Option(metavar="N", help="Use at most this many CPUs.")] = None,
-    address: Annotated[
-        str | None,
-        typer.Option(metavar="HOST:PORT", help="A Ray cluster to join. Default: a private local one."),
-    ] = None,
-    tracking_uri: TrackingUri = None,
-    ray: Annotated[
-        bool, typer.Option(help="--no-ray runs in this process, for debugging and small work.")
-    ] = True,
-    changed_code: Annotated[
-        Literal["refuse", "recompute", "keep"],
-        typer.Option(
-            help="What to do with stored rows of your own methods or mechanism if their code changed."
-        ),
-    ] = "refuse",
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what the run would take.")] = False,
+    design: Path | None,
+    out: str,
+    cpus: int | None,
+    address: str | None,
+    tracking_uri: str | None,
+    ray: bool,
+    changed_code: Literal["refuse", "recompute", "keep"],
+    dry_run: bool,
 ) -> None:
     """Run, resume or extend a study."""
     from study.pipeline import run_study
@@ -83,7 +92,7 @@ def run(
             )
     except KeyboardInterrupt:
         print("Stopped. Finished work is kept: run the same command to go on.", file=sys.stderr)
-        raise typer.Exit(130) from None
+        raise
     print(
         f"Computed {outcome.usage.units:,} units."
         if outcome.usage.units
@@ -100,8 +109,10 @@ def run(
         raise StudyError("the results are on the head only: submit the job again to send them to MLflow")
 
 
-@commands.command(epilog="Example: study report results/paper")
-def report(folder: Folder, tracking_uri: TrackingUri = None) -> None:
+@click.command(epilog="Example: study report results/paper")
+@_folder
+@_tracking_uri
+def report(folder: Path, tracking_uri: str | None) -> None:
     """Redraw the report from stored rows, and update MLflow."""
     from study.pipeline import report_study
 
@@ -109,21 +120,19 @@ def report(folder: Folder, tracking_uri: TrackingUri = None) -> None:
         outcome = report_study(folder, tracking_uri=tracking_uri, progress=progress)
     _print_outcome(outcome, tracking_uri)
     if outcome.tracking_error and tracking_uri:
-        raise typer.Exit(1)
+        sys.exit(1)
 
 
-@commands.command(
-    epilog="Example: study fetch paper --tracking-uri http://127.0.0.1:5000 --out results/paper"
+@click.command(epilog="Example: study fetch paper --tracking-uri http://127.0.0.1:5000 --out results/paper")
+@click.argument("name", metavar="RUN", help="The id of the study's parent run, or its name.")
+@click.option(
+    "--tracking-uri",
+    required=True,
+    metavar="URI",
+    help="The MLflow server or database that it was logged to.",
 )
-def fetch(
-    name: Annotated[
-        str, typer.Argument(metavar="RUN", help="The id of the study's parent run, or its name.")
-    ],
-    tracking_uri: Annotated[
-        str, typer.Option(metavar="URI", help="The MLflow server or database that it was logged to.")
-    ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")],
-) -> None:
+@options.out(required=True, help="A new folder.")
+def fetch(name: str, tracking_uri: str, out: Path) -> None:
     """Download a study's tables, figures and report from MLflow."""
     from study.results.artifacts import fetch_study
 
@@ -131,10 +140,10 @@ def fetch(
     print(f"Report: {out / 'report.html'}")
 
 
-@commands.command(epilog="""Example: study replay results/paper '{"table": "estimation", "nodes": 5, ...}'""")
-def replay(
-    folder: Folder, unit: Annotated[str, typer.Argument(help="A `unit` from failures.parquet.")]
-) -> None:
+@click.command(epilog="""Example: study replay results/paper '{"table": "estimation", "nodes": 5, ...}'""")
+@_folder
+@click.argument("unit", help="A `unit` from failures.parquet.")
+def replay(folder: Path, unit: str) -> None:
     """Run one failed unit without Ray, to see its traceback."""
     from study.sweep.replaying import replay_unit
 

@@ -1,39 +1,38 @@
 """The command that makes a twin of a real stream."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from study.cli.evaluate import Bipartite, Columns, Data, DataRoot, SkipBadRows
+from study.cli import options
 from study.cli.progress import progress_bar
 from study.errors import StudyError
 from study.terminal import printable
 
-commands = typer.Typer()
 
-
-@commands.command(epilog="Example: study twin messages.csv --out messages-twin")
+@click.command(epilog="Example: study twin messages.csv --out messages-twin")
+@options.data
+@options.out(required=True, help="A new folder, or that of an earlier twin.")
+@options.predictors(
+    help="Score it on both streams for the page. Repeat it for more. By default every built-in predictor "
+    "but counts-plus."
+)
+@click.option("--no-scores", is_flag=True, help="Score no predictor, which is quicker.")
+@options.columns
+@options.bipartite
+@options.skip_bad_rows
+@options.seed(help="For the drawn stream.")
+@options.data_root
 def twin(
-    data: Data,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, or that of an earlier twin.")],
-    predictors: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--predictor",
-            metavar="NAME",
-            help="Score it on both streams for the page. Repeat it for more. By default every built-in "
-            "predictor but counts-plus.",
-        ),
-    ] = None,
-    no_scores: Annotated[
-        bool, typer.Option("--no-scores", help="Score no predictor, which is quicker.")
-    ] = False,
-    columns: Columns = None,
-    bipartite: Bipartite = None,
-    skip_bad_rows: SkipBadRows = False,
-    seed: Annotated[int, typer.Option(min=0, metavar="N", help="For the drawn stream.")] = 0,
-    data_root: DataRoot = None,
+    data: str,
+    out: Path,
+    predictors: tuple[str, ...],
+    no_scores: bool,
+    columns: str | None,
+    bipartite: bool | None,
+    skip_bad_rows: bool,
+    seed: int,
+    data_root: Path | None,
 ) -> None:
     """Fit a generator with a known optimum to a stream, and compare the two."""
     from study import twinning

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from click.testing import CliRunner
 from matplotlib.figure import Figure
-from typer.testing import CliRunner
 
 import study
 from study.cli.app import app

@@ -7,7 +7,7 @@ import json
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from study.cli.app import app
 from study.mechanisms.copying.saved import read_generated, read_twin

@@ -10,7 +10,7 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 import study
 from study.cli.app import app

@@ -11,9 +11,9 @@ from importlib.util import find_spec
 import numpy as np
 import polars as pl
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
-from study.cli.servers import commands
+from study.cli.app import app
 from study.errors import StudyError
 from study.explorer.chart import Axis, Chart, choices
 from study.explorer.comparing import Measure, compare, measures
@@ -198,11 +198,9 @@ def test_the_page_of_a_single_study_asks_for_a_second(real, monkeypatch, request
 
 @NEEDS_MARIMO
 def test_the_command_refuses_a_folder_with_no_study_and_a_taken_port(generated, tmp_path):
-    assert "holds no study" in str(CliRunner().invoke(commands, ["explore", str(tmp_path)]).exception)
+    assert "holds no study" in str(CliRunner().invoke(app, ["explore", str(tmp_path)]).exception)
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        outcome = CliRunner().invoke(
-            commands, ["explore", str(generated), "--port", str(taken.getsockname()[1])]
-        )
+        outcome = CliRunner().invoke(app, ["explore", str(generated), "--port", str(taken.getsockname()[1])])
     assert "choose another --port" in str(outcome.exception)
 
 

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import pytest
 import yaml
+from click.testing import CliRunner
 from polars.testing import assert_frame_equal
-from typer.testing import CliRunner
 
 from study.cli.app import app
 from study.results.artifacts import fetch_study

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 import study
 from study.cli.app import app

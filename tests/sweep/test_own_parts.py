@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from click.testing import CliRunner
 from polars.testing import assert_frame_equal
 from sklearn.linear_model import LogisticRegression
-from typer.testing import CliRunner
 
 import study
 from jobs.examples.chain import chain

@@ -14,8 +14,8 @@ import numpy as np
 import polars as pl
 import pytest
 import tomli_w
+from click.testing import CliRunner
 from polars.testing import assert_frame_equal
-from typer.testing import CliRunner
 
 import study
 from study.cli.app import app

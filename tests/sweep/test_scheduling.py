@@ -14,8 +14,8 @@ from types import SimpleNamespace
 import polars as pl
 import psutil
 import pytest
+from click.testing import CliRunner
 from polars.testing import assert_frame_equal
-from typer.testing import CliRunner
 
 import study
 from jobs.examples.recency import Recency
