@@ -1,8 +1,10 @@
 """Settings that keep a local Ray on loopback, silent and small."""
 
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 RAY_LOOPBACK = {
@@ -16,6 +18,7 @@ _NO_METRICS = {"RAY_enable_metrics_collection": "0", "RAY_task_events_report_int
 HOME = "USERPROFILE" if os.name == "nt" else "HOME"
 """The variable that says where `~` is."""
 USER_HOME = "STUDY_USER_HOME"
+_LOOKS, _LOOK_SECONDS = 500, 0.02
 
 
 def thread_limits(threads: int) -> dict[str, str]:
@@ -67,6 +70,8 @@ def lean_head() -> Iterator[None]:
     """
     from unittest.mock import patch
 
+    from ray._private import services
+
     def skip(*_: object, **__: object) -> None:
         pass
 
@@ -76,8 +81,21 @@ def lean_head() -> Iterator[None]:
             "ray._private.node.Node", start_api_server=skip, start_monitor=skip, start_log_monitor=skip
         ),
         patch("ray._private.utils.get_dashboard_dependency_error", ImportError),
+        patch.object(services, "get_node", partial(_once_a_node_is_up, services.get_node)),
     ):
         yield
+
+
+def _once_a_node_is_up(get_node: Callable[[str, str], dict], address: str, node_id: str) -> dict:
+    """Ray looks for its new node only once a second."""
+    from ray._raylet import GcsClient  # type: ignore[attr-defined]
+
+    cluster = GcsClient(address=address)
+    for _ in range(_LOOKS):
+        if cluster.get_all_node_info():
+            break
+        time.sleep(_LOOK_SECONDS)
+    return get_node(address, node_id)
 
 
 @contextmanager
