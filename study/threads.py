@@ -4,8 +4,9 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -48,6 +49,8 @@ def map_ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             yield coming.popleft().result()
 
 
-def one_blas_thread() -> Any:
-    """A context for matrices too small to gain from more threads, whose sums would depend on the number."""
-    return _controller().limit(limits=1, user_api="blas")
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For matrices too small to gain from more threads, whose sums would depend on the number."""
+    with _controller().limit(limits=1, user_api="blas"):
+        yield

@@ -15,6 +15,7 @@ from study.progress import Progress, silent
 from study.streams.reading.columns import ColumnSpec
 from study.streams.reading.intervals import Intervals, read_intervals
 from study.streams.reading.table import TableSource
+from study.threads import one_blas_thread
 
 FEWEST_CHANGES = 4
 MAX_EDGES = 435
@@ -38,6 +39,7 @@ class _Settings:
             raise StudyError(f"--prior-scale must be between 0.01 and 100, not {self.prior_scale}")
 
 
+@one_blas_thread()
 def fit_influence(
     source: TableSource | Intervals,
     *,

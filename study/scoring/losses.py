@@ -9,6 +9,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from study.arrays import Floats, Ints
+from study.threads import one_blas_thread
 
 _DEEPEST = 40.0
 """Nats below the first candidate at which a tempered score is held.
@@ -60,6 +61,7 @@ class Distribution:
         return -_sums(terms, self._offsets)
 
 
+@one_blas_thread()
 def calibrate(truth: Floats, scores: Floats, offsets: Ints) -> float:
     """The softmax temperature with the least expected loss under the probabilities `truth`.
 

@@ -19,6 +19,7 @@ from study.scoring.scorer import Columns, Ties, score_queries, walk
 from study.streams.events import Events
 from study.streams.negatives import Sampler
 from study.streams.queries import Chunk, Queries
+from study.threads import one_blas_thread
 
 SCHEDULE = "event"
 """Generated events come one at a time, and each may depend on all before it."""
@@ -105,6 +106,7 @@ def reference_columns(task: RankingTask) -> dict[str, Any]:
     return _on_test(task, {}, {})[0]
 
 
+@one_blas_thread()
 def pair_entropy(events: Events) -> float:
     """The entropy of the destination given the source, in nats, by the whole stream's plain frequencies."""
     _, pairs = np.unique(events.src.astype(np.int64) * events.nodes + events.dst, return_counts=True)

@@ -123,4 +123,6 @@ def _calibration(rows: pl.DataFrame) -> Iterator[Row]:
 def _over_time(rows: pl.DataFrame) -> Iterator[Row]:
     means = {name: value.mean() for name, value in _IN_PARTS.items()}
     spans = {"start": pl.col("time").first(), "end": pl.col("time").last(), "queries": pl.len()}
-    yield from rows.group_by("block", maintain_order=True).agg(**spans, **means).iter_rows(named=True)
+    # The means of a `group_by` depend on Polars' threads.
+    for (block,), own in rows.partition_by("block", as_dict=True).items():
+        yield {"block": block, **own.select(**spans, **means).row(0, named=True)}
