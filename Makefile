@@ -8,8 +8,10 @@ COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --no-header --no-annotat
 run: .venv/run-ready
 	$(BIN)/study run jobs/paper.toml --out $(OUT)
 
+# Idle BLAS threads spin, which would take a seventh of the suite's time.
 test: .venv/test-ready
-	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses 3 --dist loadgroup
+	PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest \
+		--numprocesses 3 --dist loadgroup --no-loadscope-reorder
 
 lint: .venv/test-ready
 	$(BIN)/ruff check .

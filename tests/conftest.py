@@ -23,7 +23,8 @@ from study.results.tracking import MLFLOW_QUIET, open_client
 from study.sweep.environment import RAY_LOOPBACK, private_home
 from study.sweep.launch import Launch
 
-WAITING = ("test_server.py", "test_scheduling.py", "test_run.py", "test_explorer.py")
+FIRST = ("test_server", "test_scheduling", "test_explorer", "test_run", "test_docs", "test_diagnosis")
+"""The longest files, so that none is left to run alone at the end."""
 # As the command does: with so many libraries loaded, collecting often is a good part of the time.
 gc.set_threshold(100_000)
 # Ray gives its workers a low priority, so other tests would starve them.
@@ -146,8 +147,8 @@ def study_command():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests of clusters and servers wait a lot, so they start first. Each file keeps to one process."""
+    """Each file keeps to one process, so its fixtures are made once. So do the tests that share studies."""
     for item in items:
-        if item.path.name in WAITING:
-            item.add_marker(pytest.mark.xdist_group(item.path.stem))
-    items.sort(key=lambda item: item.path.name not in WAITING)
+        shares = item.path.parent.name == "report" and {"generated", "real"} & {*item.fixturenames}
+        item.add_marker(pytest.mark.xdist_group("test_explorer" if shares else item.path.stem))
+    items.sort(key=lambda item: FIRST.index(item.path.stem) if item.path.stem in FIRST else len(FIRST))

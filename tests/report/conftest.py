@@ -1,5 +1,4 @@
 import shutil
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -86,11 +85,3 @@ def page(browser):
     local = ("file:", "data:", "blob:", "http://127.0.0.1:", "ws://127.0.0.1:")
     assert urls and [url for url in urls if not url.startswith(local)] == []
     assert errors == []
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """The tests that share these studies join the explorer's process, so that each study is made once."""
-    for item in items:
-        if item.path.is_relative_to(Path(__file__).parent) and {"generated", "real"} & {*item.fixturenames}:
-            item.add_marker(pytest.mark.xdist_group("test_explorer"))
