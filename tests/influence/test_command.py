@@ -15,8 +15,6 @@ from study.influence.files import FILES, check_folder
 from study.report.influence_links import draw_links
 from study.report.style import styled
 
-pytestmark = pytest.mark.xdist_group("fit")
-
 MODEL = study.sample_model(4, p=0.25, sigma=1.5, seed=1)
 IDS = [r"$\no{$", "007", "=1+1", "Zoë"]
 """In order, and such as mathtext or a spreadsheet would like to interpret."""

@@ -178,24 +178,20 @@ def test_a_slow_method_is_stored_as_it_goes_and_lets_a_short_run_through(harness
 
 
 GIVING_UP = """
-import asyncio, sys, time, uuid
+import asyncio, sys
 from study.sweep.cluster import connect
 from study.sweep.plan import Needs
-from study.sweep.pool import Pool, arrival
+from study.sweep.pool import Slot, arrival
 
-async def give_up_on_a_slot_and_a_task():
-    pool = Pool(Needs(), {}, lambda: uuid.uuid4().hex)
-    pool.resize(3)  # One more than the cluster has.
-    slot = await pool.acquire()
+async def give_up():
+    slot = Slot(Needs(cpus=100), {}, "never ready")
     try:
-        await asyncio.wait_for(arrival(slot.run(False, time.sleep, 1e4)[1]), 0.1)
+        await asyncio.wait_for(arrival(slot.group.ready()), 0.1)
     except TimeoutError:
         print("timed out")
-    pool.resize(0)
-    pool.release(slot)
 
 with connect(sys.argv[1]):
-    asyncio.run(give_up_on_a_slot_and_a_task())
+    asyncio.run(give_up())
 """
 
 
