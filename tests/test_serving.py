@@ -80,8 +80,8 @@ def test_a_loaded_predictor_answers_as_the_fitted_one_before_and_after_updates(
 
 
 @pytest.mark.parametrize("name", PREDICTORS)
-@pytest.mark.parametrize("version", [1, 2])
-def test_a_predictor_saved_by_an_earlier_release_gives_its_scores(name, version, tmp_path):
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_a_predictor_saved_by_any_release_gives_its_scores(name, version, tmp_path):
     folder = Path(__file__).parent / f"format-{version}-predictors"
     expected = json.loads((folder / "scores.json").read_text())[name]
     path = shutil.copy(folder / f"{name}.predictor", tmp_path)
