@@ -7,8 +7,8 @@ everything for each upload to a cluster, and leaves a caller stale when a kernel
 import hashlib
 import os
 import re
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -89,17 +89,31 @@ class _Cache(FunctionCache):
         with self._guard_against_spurious_io_errors():
             return self._load_overload(sig, target_context)
 
+    def save_overload(self, sig: Any, data: Any) -> None:
+        """Processes that add two signatures at once would both write theirs to one file."""
+        with self._locked(".saving"):
+            super().save_overload(sig, data)
+
     def in_turn(self, compile_or_load: Callable, signature: Any) -> Any:
         """Of several processes that lack a kernel, one compiles it, and the others then load it."""
-        index = Path(self._cache_file._index_path)
-        with global_compiler_lock, ExitStack() as turn:
-            if not index.exists():
-                from filelock import FileLock
-
-                # A process that is stopped, or a folder without locks, must not hold up the others.
-                with suppress(OSError):
-                    turn.enter_context(FileLock(index.with_suffix(".lock"), timeout=_LONGEST_COMPILE_SECONDS))
+        with global_compiler_lock, nullcontext() if self._index.exists() else self._locked(".lock"):
             return compile_or_load(signature)
+
+    @property
+    def _index(self) -> Path:
+        return Path(self._cache_file._index_path)
+
+    @contextmanager
+    def _locked(self, suffix: str) -> Iterator[None]:
+        from filelock import FileLock
+
+        with ExitStack() as turn:
+            # A process that is stopped, or a folder without locks, must not hold up the others.
+            with suppress(OSError):
+                turn.enter_context(
+                    FileLock(self._index.with_suffix(suffix), timeout=_LONGEST_COMPILE_SECONDS)
+                )
+            yield
 
 
 class _LinkedOnly(JITCodeLibrary):

@@ -1,10 +1,11 @@
 """Putting a second core to work, and keeping BLAS to one."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ContextDecorator, ExitStack
 from functools import cache
 from typing import TypeVar
 
@@ -49,8 +50,24 @@ def map_ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             yield coming.popleft().result()
 
 
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """For matrices too small to gain from more threads, whose sums would depend on the number."""
-    with _controller().limit(limits=1, user_api="blas"):
-        yield
+class _OneBlasThread(ContextDecorator):
+    """The limit is the whole process's, so the first block to begin sets it and the last to end lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._blocks, self._limit = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._blocks:
+                self._limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+            self._blocks += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._blocks -= 1
+            if not self._blocks:
+                self._limit.close()
+
+
+one_blas_thread = _OneBlasThread()
+"""For NumPy's matrices that gain nothing from more threads, whose sums would depend on the number."""

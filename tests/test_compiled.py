@@ -92,18 +92,23 @@ print(np.exp(logs).round(9).tolist(), "numba.np.arraymath" in sys.modules)
     assert again == "[0.25, 0.25, 0.25, 0.25] False\n"
 
 
-def test_processes_that_start_together_compile_a_kernel_once(tmp_path):
+def test_processes_that_start_together_compile_a_kernel_once_and_keep_each_others_signatures(tmp_path):
     caller = """
-import sys
+import sys, time
 from study.compiled import compiled
 
 @compiled
-def kernel():
+def kernel(value):
     return 7
 
 print(flush=True)
-sys.stdin.read()
-print(kernel(), len(kernel.stats.cache_misses))
+own = eval(sys.stdin.read())
+print(kernel(0), len(kernel.stats.cache_misses))
+
+# A pause between reading the index and writing it lets the other process read it too.
+save = kernel._cache._cache_file._save_index
+kernel._cache._cache_file._save_index = lambda entries: (time.sleep(1), save(entries))
+kernel(own)
 """
     write_package(tmp_path, caller, 1)
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "PYTHONPATH": ""}
@@ -111,7 +116,9 @@ print(kernel(), len(kernel.stats.cache_misses))
     processes = [subprocess.Popen([sys.executable, "-m", "study.caller"], **options) for _ in range(2)]
     for process in processes:
         process.stdout.readline()
-    for process in processes:
+    for process, own in zip(processes, (b"0.5", b"True"), strict=True):
+        process.stdin.write(own)
         process.stdin.close()
     assert sorted(process.stdout.read() for process in processes) == [b"7 0\n", b"7 1\n"]
     assert [process.wait() for process in processes] == [0, 0]
+    assert len(list(tmp_path.glob("cache/*/*kernel*.nbc"))) == 3

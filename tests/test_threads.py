@@ -1,16 +1,18 @@
 """BLAS splits a long sum among its threads, which would change its last digits."""
 
 import pickle
+from contextlib import ExitStack
 
 import numpy as np
 import polars as pl
 import pytest
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import study
 from study.mechanisms.copying.weights import covariance, most_likely
 from study.scoring.losses import calibrate
 from study.scoring.optimum import pair_entropy
+from study.threads import one_blas_thread
 
 LONG = 40_000
 
@@ -43,3 +45,16 @@ def test_no_digit_depends_on_blas_threads(result):
             return pickle.dumps(result(np.random.default_rng(0)))
 
     assert with_threads(1) == with_threads(3)
+
+
+def test_limits_that_overlap_as_in_two_threads_hold_until_the_last_ends():
+    def threads():
+        return min(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+
+    with threadpool_limits(3, user_api="blas"):
+        with ExitStack() as first, ExitStack() as second:
+            first.enter_context(one_blas_thread)
+            second.enter_context(one_blas_thread)
+            first.close()
+            between = threads()
+        assert (between, threads()) == (1, 3)

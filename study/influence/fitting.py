@@ -39,7 +39,7 @@ class _Settings:
             raise StudyError(f"--prior-scale must be between 0.01 and 100, not {self.prior_scale}")
 
 
-@one_blas_thread()
+@one_blas_thread
 def fit_influence(
     source: TableSource | Intervals,
     *,

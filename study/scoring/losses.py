@@ -61,7 +61,7 @@ class Distribution:
         return -_sums(terms, self._offsets)
 
 
-@one_blas_thread()
+@one_blas_thread
 def calibrate(truth: Floats, scores: Floats, offsets: Ints) -> float:
     """The softmax temperature with the least expected loss under the probabilities `truth`.
 

@@ -106,7 +106,7 @@ def reference_columns(task: RankingTask) -> dict[str, Any]:
     return _on_test(task, {}, {})[0]
 
 
-@one_blas_thread()
+@one_blas_thread
 def pair_entropy(events: Events) -> float:
     """The entropy of the destination given the source, in nats, by the whole stream's plain frequencies."""
     _, pairs = np.unique(events.src.astype(np.int64) * events.nodes + events.dst, return_counts=True)

@@ -139,5 +139,5 @@ def estimate(
     pieces = 1 if parsed.part.own or model.edges <= TABLED_EDGES else min(thread_count(threads), model.edges)
     if pieces == 1:
         return problem.fit()
-    with one_blas_thread(), ThreadPoolExecutor(pieces) as pool:
+    with one_blas_thread, ThreadPoolExecutor(pieces) as pool:
         return Fit.join(list(pool.map(problem.fit, range(pieces), [pieces] * pieces)))

@@ -16,7 +16,7 @@ _GAIN_TOLERANCE = 1e-14
 _SMALLEST_CHANCE = 1e-300
 
 
-@one_blas_thread()
+@one_blas_thread
 def most_likely(chances: Floats) -> Floats:
     """The weights that maximise `sum log(chances @ weights)`, which is concave, on the simplex.
 
@@ -50,7 +50,7 @@ def most_likely(chances: Floats) -> Floats:
     return weights / weights.sum()
 
 
-@one_blas_thread()
+@one_blas_thread
 def covariance(chances: Floats, weights: Floats) -> Floats:
     """The inverse of the information `sum P P' / (w @ P)^2`, along the simplex.
 

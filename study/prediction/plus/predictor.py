@@ -64,7 +64,7 @@ class CountsPlus(Predictor):
         self._memory = PlusMemory(tau, duration, tick)
         self._threaded = training.threads > 1
         used = np.array([group not in self._without for group in FEATURES.values()])
-        with one_blas_thread():
+        with one_blas_thread:
             sample, weights = sample_and_screen(self._memory, training, np.flatnonzero(used[:SCREENED]))
             self._fitted["weights"], self._networks = dict(zip(SCREENING, weights.tolist(), strict=True)), []
             if "reranker" not in self._without and len(sample.weights) > 0:
@@ -145,7 +145,7 @@ class CountsPlus(Predictor):
         if not len(tail):
             limits[:] = _SHORTLIST_WITHOUT_TAIL if self._networks else 0
         blocks = memory.shortlists(events, queries, weights, tail, limits, explained)
-        with one_blas_thread():
+        with one_blas_thread:
             for start, offsets, screening, lists in read_ahead(blocks) if self._threaded else blocks:
                 screened = screening.scores
                 opinion = (

@@ -77,7 +77,7 @@ def measure_models(
         return {}
 
     validation = one_pass("validation", VALIDATION_QUERIES, sample)
-    with one_blas_thread():
+    with one_blas_thread:
         forecasts = {name: own.fit() for name, own in samples.items()}
 
     def losses(chunk: Chunk, scores: Mapping[str, Floats]) -> dict[str, Columns]:
