@@ -25,6 +25,8 @@ from study.sweep.launch import Launch
 
 FIRST = ("test_server", "test_scheduling", "test_explorer", "test_run", "test_docs", "test_diagnosis")
 """The longest files, so that none is left to run alone at the end."""
+# A port stays unbound while its server starts, so each process has its own, below those the system hands out.
+PORTS = iter(range(25_000 + os.getpid() % 150 * 50, 32_768))
 # As the command does: with so many libraries loaded, collecting often is a good part of the time.
 gc.set_threshold(100_000)
 # Ray gives its workers a low priority, so other tests would starve them.
@@ -70,9 +72,11 @@ class Harness:
 
     @staticmethod
     def free_port():
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            return probe.getsockname()[1]
+        for port in PORTS:
+            with socket.socket() as probe, suppress(OSError):
+                probe.bind(("127.0.0.1", port))
+                return port
+        raise AssertionError("no port is free")
 
     @staticmethod
     def listens(port):

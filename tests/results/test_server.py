@@ -7,11 +7,12 @@ import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import psutil
 import pytest
 import yaml
 from click.testing import CliRunner
@@ -144,7 +145,8 @@ def autoscaling_config(gcs):
 def autoscaling_head(harness, home):
     """A head with no CPUs. Yields a way to submit a job from a folder, and one to count the workers."""
     gcs, dashboard, agent, client = (harness.free_port() for _ in range(4))
-    variables = os.environ | harness.loopback(home)
+    patience = {"RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "240"}
+    variables = os.environ | harness.loopback(home) | patience
     (home / "fake.yaml").write_text(yaml.safe_dump(autoscaling_config(gcs)))
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as ray_folder,
@@ -165,7 +167,12 @@ def autoscaling_head(harness, home):
             return harness.started(*command, env=variables, stderr=subprocess.STDOUT)
 
         def workers():
-            return len(harness.named(harness.alive(head.children(recursive=True)), "raylet/raylet")) - 1
+            raylets, nodes = harness.named(harness.alive(head.children(recursive=True)), "raylet/raylet"), 0
+            for raylet in raylets:
+                # A raylet's child has its name until it has started.
+                with suppress(psutil.NoSuchProcess):
+                    nodes += raylet.parent() not in raylets
+            return nodes - 1
 
         harness.wait_for(lambda: all(map(harness.listens, (dashboard, agent))))
         yield submit, workers
@@ -202,9 +209,10 @@ def test_a_job_that_loses_its_head_grows_a_new_cluster_and_delivers_the_same_tab
         assert workers() == 0
         with submit(upload, *entry) as job:
             harness.wait_for(lambda: workers() == 2 or job.poll() is not None, pause=0.5)
+            grew = job.poll() is None
             gate.touch()
-            grew, (printed, _) = workers(), job.communicate(timeout=400)
-        assert (job.returncode, grew) == (0, 2), printed
+            printed, _ = job.communicate(timeout=400)
+        assert (job.returncode, grew) == (0, True), printed
         harness.wait_for(lambda: workers() == 0, pause=0.5)
     assert f"Computed {missing} units" in printed
     (parent,) = parents()

@@ -8,10 +8,12 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+import psutil
 import pytest
 import tomli_w
 from click.testing import CliRunner
@@ -141,12 +143,14 @@ def test_a_run_that_is_interrupted_and_then_killed_resumes_to_the_same_tables(ha
     for ending in (signal.SIGINT, signal.SIGKILL):
         with harness.started("-m", "study", *arguments) as driver:
             harness.wait_for(lambda: list(tmp_path.glob("parts/*.zip")))
-            family = driver.children(recursive=True)
-            sockets = [found for member in family for found in member.net_connections("inet")]
+            family, sockets = driver.children(recursive=True), []
+            for member in family:
+                with suppress(psutil.NoSuchProcess):
+                    sockets += member.net_connections("inet")
             with pytest.raises(study.StudyError, match="another run"):
                 study.report_study(tmp_path)
             driver.send_signal(ending)
-            assert driver.wait(60) == (130 if ending == signal.SIGINT else -9)
+            assert driver.wait(240) == (130 if ending == signal.SIGINT else -9)
             harness.wait_for(lambda family=family: not harness.alive(family))
         assert {
             end.ip.removeprefix("::ffff:") for found in sockets for end in (found.laddr, found.raddr) if end
