@@ -54,7 +54,8 @@ class _OneBlasThread(ContextDecorator):
     """The limit is the whole process's, so the first block to begin sets it and the last to end lifts it."""
 
     def __init__(self) -> None:
-        self._lock, self._blocks, self._limit = threading.Lock(), 0, ExitStack()
+        # The garbage collector may end an abandoned generator's block at any point.
+        self._lock, self._blocks, self._limit = threading.RLock(), 0, ExitStack()
 
     def __enter__(self) -> None:
         with self._lock:
