@@ -29,12 +29,8 @@ _seed = options.seed(default=None, help="For the negatives and the fits. Default
     metavar="[LABEL=]FILE",
     help="Columns query, candidate and score, for the rows of an export. Repeat it for more models.",
 )
-@options.protocol
-@options.protocol_schedule
-@options.negatives
-@options.columns
-@options.bipartite
-@options.skip_bad_rows
+@options.ranking
+@options.reading
 @_seed
 @options.data_root
 @options.as_json
@@ -99,12 +95,8 @@ def diagnose(
 @_data
 @options.out(required=True, help="For the events, nodes and candidates.")
 @click.option("--format", default="parquet", metavar="parquet|csv", help="The tables' file format.")
-@options.protocol
-@options.protocol_schedule
-@options.negatives
-@options.columns
-@options.bipartite
-@options.skip_bad_rows
+@options.ranking
+@options.reading
 @click.option("--extra", is_flag=True, help="Keep the file's other columns too.")
 @_seed
 @options.data_root

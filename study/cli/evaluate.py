@@ -24,12 +24,8 @@ if TYPE_CHECKING:
     "module:Class, with any settings as in 'counts(depth=3)'. Repeat it to compare several on the same "
     "candidates."
 )
-@options.protocol
-@options.protocol_schedule
-@options.negatives
-@options.columns
-@options.bipartite
-@options.skip_bad_rows
+@options.ranking
+@options.reading
 @click.option(
     "--runs", type=click.IntRange(min=1), default=1, metavar="N", help="Runs, with consecutive seeds."
 )

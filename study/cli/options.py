@@ -1,5 +1,6 @@
 """The arguments and options that several commands share."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -9,8 +10,8 @@ PATH = click.Path(path_type=Path)
 
 data = click.argument("data", help="An edge list, or a benchmark such as tgbl-wiki.")
 data_root = click.option("--data-root", type=PATH, metavar="DIR", help="The folder that holds benchmarks.")
-columns = click.option("--columns", metavar="SRC,DST,TIME", help="The columns, by name or 1-based position.")
-bipartite = click.option(
+_columns = click.option("--columns", metavar="SRC,DST,TIME", help="The columns, by name or 1-based position.")
+_bipartite = click.option(
     "--bipartite/--no-bipartite",
     default=None,
     help="Keep equal source and destination ids apart. By default only where the file says so.",
@@ -18,12 +19,12 @@ bipartite = click.option(
 skip_bad_rows = click.option(
     "--skip-bad-rows", is_flag=True, help="Leave out and count the rows that cannot be read."
 )
-protocol = click.option(
+_protocol = click.option(
     "--protocol",
     metavar="tgb|dyglib",
     help="That leaderboard's schedule, negatives and metrics. Other options override it.",
 )
-protocol_schedule = click.option(
+_schedule = click.option(
     "--schedule",
     metavar="strict|event|batch:N",
     help="When a scored event joins the history. By default the protocol's, or strict.",
@@ -40,3 +41,13 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print only a JSO
 out = partial(click.option, "--out", type=PATH, metavar="DIR")
 predictors = partial(click.option, "--predictor", "predictors", multiple=True, metavar="NAME")
 seed = partial(click.option, "--seed", type=click.IntRange(min=0), default=0, metavar="N")
+
+
+def reading(command: Callable) -> Callable:
+    """How an edge list is read."""
+    return _columns(_bipartite(skip_bad_rows(command)))
+
+
+def ranking(command: Callable) -> Callable:
+    """A protocol, and the options that override it."""
+    return _protocol(_schedule(negatives(command)))

@@ -33,9 +33,7 @@ _saved = click.argument(
     help="When a scored event joins the history.",
 )
 @options.negatives
-@options.columns
-@options.bipartite
-@options.skip_bad_rows
+@options.reading
 @options.seed(help="For the negatives and the fit.")
 @options.data_root
 @click.option("--replace", is_flag=True, help="Replace a saved predictor, and the events fed to it.")

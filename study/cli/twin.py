@@ -18,9 +18,7 @@ from study.terminal import printable
     "but counts-plus."
 )
 @click.option("--no-scores", is_flag=True, help="Score no predictor, which is quicker.")
-@options.columns
-@options.bipartite
-@options.skip_bad_rows
+@options.reading
 @options.seed(help="For the drawn stream.")
 @options.data_root
 def twin(
